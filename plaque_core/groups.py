@@ -1,11 +1,13 @@
-"""Rank tests between groups of patients, and the correction for making several."""
+"""Rank tests over patients, and the correction for making several."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special, stats
+
+_EXACT_UP_TO = 7
 
 
 def rank_test(groups: Sequence[ArrayLike]) -> float:
@@ -19,6 +21,21 @@ def rank_test(groups: Sequence[ArrayLike]) -> float:
 
 def rank_test_name(groups: int) -> str:
     return {0: "none", 1: "none", 2: "Mann-Whitney"}.get(groups, "Kruskal-Wallis")
+
+
+def spearman(x: ArrayLike, y: ArrayLike) -> tuple[float, float]:
+    """Return rho and its two-sided p, or NaN without three patients who differ in both values.
+
+    SciPy's approximate p is 0 for patients in a line, however few. So a few get the exact p, and more never get one
+    below the share of all orders that lie in a line.
+    """
+    ranks, count = stats.rankdata([x, y], axis=1), np.size(x)
+    if count < 3 or not np.ptp(ranks, axis=1).all():
+        return np.nan, np.nan
+    orders = special.factorial(count)
+    method = stats.PermutationMethod(n_resamples=int(orders)) if count <= _EXACT_UP_TO else None
+    rho, p = stats.pearsonr(*ranks, method=method)
+    return rho, max(p, 2 / orders)
 
 
 def holm(p: pd.Series) -> pd.Series:

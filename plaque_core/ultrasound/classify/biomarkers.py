@@ -5,8 +5,8 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
+from plaque_core.groups import spearman
 from plaque_core.learning.metrics import Predictions
 from plaque_core.ultrasound.classify.views import Views
 
@@ -28,8 +28,7 @@ def correlations(points: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for a, b in _pairs(points):
         for label, own in points[[a, b]].dropna().groupby(level=0, sort=False):
-            defined = len(own) > 2 and (own.nunique() > 1).all()
-            rows.append((a, b, label, len(own), *(stats.spearmanr(own[a], own[b]) if defined else (np.nan, np.nan))))
+            rows.append((a, b, label, len(own), *spearman(own[a], own[b])))
     return pd.DataFrame(rows, columns=["a", "b", "class", "patients", "spearman", "p"])
 
 
