@@ -78,8 +78,11 @@ def spelt_alike(rows: Iterable[dict[str, str]], columns: Sequence[str]) -> list[
     return [row | {k: first.setdefault((k, v.casefold()), v) for k, v in row.items() if k in columns} for row in rows]
 
 
-def read_cases(path: Path, known: Sequence[str]) -> list[Row]:
-    """Return the rows under the header, which is the first row that names the column `known[0]`."""
+def read_cases(path: Path, known: Sequence[str], *, results: bool = False) -> list[Row]:
+    """Return the rows under the header, which is the first row that names the column `known[0]`.
+
+    A table of `results` may carry a user's own `GSM` beside our `gsm`, so there the exact spelling wins.
+    """
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise PlaqueError(f"{path} is larger than the {_MAX_BYTES >> 20} MB that a case table may have.")
@@ -94,7 +97,8 @@ def read_cases(path: Path, known: Sequence[str]) -> list[Row]:
     if len(headed) != 1:
         cause = f"has {len(headed)} sheets with a" if headed else "has no"
         raise PlaqueError(f"{path} {cause} column named {known[0]!r}.")
-    return _rows(path, *headed[0], known)
+    grid, start = headed[0]
+    return _rows(path, grid, start, [name for name in known if not (results and name in grid[start])])
 
 
 def _rows(path: Path, grid: Grid, start: int, known: Sequence[str]) -> list[Row]:

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from plaque_core.errors import PlaqueError
+from plaque_core.errors import NothingAnalysed, PlaqueError, writing_in
 from plaque_core.settings import Settings, check_format
 from plaque_core.tables import write_csv
 
@@ -42,6 +42,10 @@ class Status:
     name: str
     """The input's id in tables and folder names."""
 
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
 
 @dataclass(frozen=True)
 class Run:
@@ -54,7 +58,12 @@ class Run:
 
     @property
     def failures(self) -> list[Status]:
-        return [row for row in self.statuses if row.status != "ok"]
+        return [row for row in self.statuses if not row.ok]
+
+    @property
+    def tally(self) -> str:
+        """How many inputs succeeded, as in "3 of 4"."""
+        return f"{len(self.statuses) - len(self.failures)} of {len(self.statuses)}"
 
 
 class OutputFolder:
@@ -83,7 +92,7 @@ class OutputFolder:
 
     def reserve(self, names: Sequence[str]) -> None:
         """Refuse now, before the long work, if a file of the user's has a name that the run will need."""
-        for name in names:
+        for name in (STATUS, SETTINGS, *names):
             if (self.path / name).exists() and name not in self.files:
                 raise PlaqueError(f"{self.path / name} was not written by plaque; move it or choose another folder.")
 
@@ -92,16 +101,19 @@ class OutputFolder:
         (self.staging / name).parent.mkdir(parents=True, exist_ok=True)
         return self.staging / name
 
-    @property
-    def has_results(self) -> bool:
-        return bool(set(self.files) - {STATUS, SETTINGS})
-
     def conclude(self, statuses: Sequence[Status], recipe: str | None, settings: Settings) -> Run:
-        """Commit with the settings. If every input failed, earlier results stay, with the settings that made them."""
-        succeeded = any(row.status == "ok" for row in statuses)
-        if succeeded or not self.has_results:
+        """Commit with the settings. If every input failed, `abandon` the run and raise `NothingAnalysed`."""
+        if not any(row.ok for row in statuses):
+            self.abandon(statuses, settings)
+            raise nothing_analysed(statuses)
+        self.stage(SETTINGS).write_text(settings.to_toml(), "utf-8")
+        return self.commit(statuses, recipe)
+
+    def abandon(self, statuses: Sequence[Status], settings: Settings) -> None:
+        """Say what became of each input. Earlier results stay, with the settings that made them."""
+        if self.files.keys() <= {STATUS, SETTINGS}:
             self.stage(SETTINGS).write_text(settings.to_toml(), "utf-8")
-        return self.commit(statuses, recipe if succeeded else None, replace=succeeded)
+        self.commit(statuses, None, replace=False)
 
     def commit(self, statuses: Sequence[Status], recipe: str | None, *, replace: bool = True) -> Run:
         """Put the staged files in place. With `replace`, earlier results that this run does not renew are set aside.
@@ -151,19 +163,24 @@ class OutputFolder:
 def writing(path: str | Path) -> Iterator[OutputFolder]:
     """Lock a folder for one run. The system frees the lock if the process is killed."""
     path = Path(path)
-    try:
+    with writing_in(path):
         (path / _PRIVATE).mkdir(parents=True, exist_ok=True)
-        with FileLock(path / _PRIVATE / "lock", blocking=False):
+        with _locked(path):
             folder = OutputFolder(path)
             shutil.rmtree(folder.staging, ignore_errors=True)
             try:
                 yield folder
             finally:
                 shutil.rmtree(folder.staging, ignore_errors=True)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    try:
+        with FileLock(path / _PRIVATE / "lock", blocking=False):
+            yield
     except Timeout as error:
         raise PlaqueError(f"{path} is being written by another run; wait for it or choose another folder.") from error
-    except OSError as error:
-        raise PlaqueError(f"{path} cannot be written: {error.strerror or error}.") from error
 
 
 def results_in(path: Path) -> set[Path]:
@@ -191,6 +208,11 @@ def as_failure(error: Exception, source: object) -> PlaqueError:
         return error
     log.debug("Unexpected error", exc_info=error)
     return PlaqueError(f"{source} could not be analysed: {error!r}.", "error")
+
+
+def nothing_analysed(statuses: Sequence[Status]) -> NothingAnalysed:
+    first, *others = statuses
+    return NothingAnalysed(first.message + " All the other inputs failed too." * bool(others), first.status)
 
 
 def _move(source: Path, target: Path) -> None:

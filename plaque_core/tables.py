@@ -20,6 +20,16 @@ def write_frame(path: Path, frame: Any) -> None:
     write_csv(path, frame.columns, frame.astype(object).where(frame.notna(), None).itertuples(index=False))
 
 
+def carried(about: Any, ours: Iterable[str]) -> Any:
+    """Return a case table's columns, as a DataFrame, with the prefix `table_` on each that would hide one of ours."""
+    for name in about.columns.intersection(list(ours)):
+        free = f"table_{name}"
+        while free in about:
+            free = f"table_{free}"
+        about = about.rename(columns={name: free})
+    return about
+
+
 def shown(value: Any) -> str:
     """Format a cell for reading. The CSV files hold every digit."""
     if isinstance(value, Integral):

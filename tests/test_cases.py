@@ -2,12 +2,13 @@ import csv
 from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pytest
 
-from plaque_core.cases import distinct_names
+from plaque_core.cases import distinct_names, read_cases
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.inputs import find_cases
-from plaque_core.tables import write_csv
+from plaque_core.tables import carried, write_csv, write_frame
 
 CLEAN = "slide,patient,pixel_size_um,Note\ns/a.svs,007,0.25,é\ns/b.svs,NA,,\n"
 
@@ -105,3 +106,12 @@ def test_only_cells_that_would_start_a_formula_are_escaped(tmp_path):
 
     with (tmp_path / "t.csv").open(newline="") as file:
         assert list(csv.reader(file)) == [list(cells.values())] * 2
+
+
+def test_a_carried_column_never_takes_the_place_of_ours(tmp_path):
+    ours, about = pd.DataFrame({"gsm": [1]}), pd.DataFrame({"GSM": ["2"], "gsm": ["3"], "table_gsm": ["4"]})
+    write_frame(tmp_path / "t.csv", carried(about, ours).join(ours))
+
+    (row,) = read_cases(tmp_path / "t.csv", ["gsm"], results=True)
+
+    assert row.cells == {"gsm": "1", "GSM": "2", "table_table_gsm": "3", "table_gsm": "4"}

@@ -67,7 +67,7 @@ def test_tables_give_the_planted_shares_by_slide_and_patient(finished):
     slides, patients = rough(finished / "composition.csv", "slide"), rough(finished / "patients.csv", "patient")
 
     assert slides.percent.to_dict() == pytest.approx({name: 100 * n / 8 for name, n in ROUGH.items()})
-    assert slides.percent_case.tolist() == list(ROUGH)
+    assert slides.table_percent.tolist() == list(ROUGH)
     assert patients.percent.to_dict() == pytest.approx(
         {"007": 25, "7": 25, "NA": 0, "'=1+1": 75, "<b>p": 87.5, "P5": 62.5}
     )

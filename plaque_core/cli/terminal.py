@@ -70,11 +70,11 @@ def _lines() -> Iterator["Progress"]:
 def announce(run: "Run") -> int:
     """Say what was written, and return the exit status."""
     for row in run.statuses:
-        if row.status == "ok" and row.message:
+        if row.ok and row.message:
             print(f"Note on {row.name}: {row.message}", file=sys.stderr)
     for note in run.notes:
         print(note)
     report = run.folder / "report.html"
-    print(f"{len(run.statuses) - len(run.failures)} of {len(run.statuses)} input(s) analysed.", end=" ")
+    print(f"{run.tally} input(s) analysed.", end=" ")
     print(f"Open {report}" if report.exists() else f"The results are in {run.folder}")
     return 1 if run.failures else 0

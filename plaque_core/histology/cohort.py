@@ -21,7 +21,7 @@ from plaque_core.histology.stored import RECORD, SlideRecord, read_columns, read
 from plaque_core.histology.texture import measure_sizes
 from plaque_core.histology.tissue import TissueMask, find_tissue
 from plaque_core.parallel import Workers
-from plaque_core.runs import Status, as_failure, digest, log
+from plaque_core.runs import Status, as_failure, digest, log, nothing_analysed
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,7 @@ class Cohort:
                 members.append(found)
                 self._outcomes[case.name] = "ok", " ".join(found[0].record.notes)
         if not members:
-            first = self.statuses[0]
-            raise NothingAnalysed(
-                first.message + (" All the other inputs failed too." * (len(self._cases) > 1)), first.status
-            )
+            raise nothing_analysed(self.statuses)
         return {size: [each[index] for each in members] for index, size in enumerate(sizes)}
 
     @contextmanager

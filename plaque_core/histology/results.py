@@ -20,7 +20,7 @@ from plaque_core.histology.scores import Clustering
 from plaque_core.histology.stored import write_slide
 from plaque_core.parallel import Workers
 from plaque_core.report import Picture
-from plaque_core.tables import write_frame
+from plaque_core.tables import carried, write_frame
 
 LARGE_PICTURES = 4
 """Up to this many slides, the report shows each in full; beyond, as a contact sheet."""
@@ -110,8 +110,7 @@ def _tabulate(
 
 
 def _carrying(table: pd.DataFrame, about: pd.DataFrame, key: str) -> pd.DataFrame:
-    """Add the case table's own columns, renamed where they would hide one of ours."""
-    return table.join(about, on=key, suffixes=("", "_case"))
+    return table.join(carried(about, table), on=key)
 
 
 def _beside(left: Image.Image, right: Image.Image) -> Image.Image:

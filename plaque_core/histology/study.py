@@ -14,15 +14,14 @@ from plaque_core.errors import NothingAnalysed
 from plaque_core.histology.inputs import find_cases
 from plaque_core.histology.settings import DEFAULT, HistologySettings, SlideSettings
 from plaque_core.parallel import Workers
-from plaque_core.runs import SETTINGS, STATUS, OutputFolder, Run, digest, writing
+from plaque_core.runs import REPORT, OutputFolder, Run, digest, writing
 
 if TYPE_CHECKING:
     from plaque_core.histology.cohort import Cohort
     from plaque_core.histology.model import ClusterModel
 
-_ALWAYS = (STATUS, SETTINGS, "run.json")
 _TABLES = ("composition", "sections", "patients", "slides", "feature_statistics")
-CLUSTER_FILES = (*_ALWAYS, "report.html", "model.json", "gallery.png", *(f"{name}.csv" for name in _TABLES))
+_CLUSTER_FILES = (REPORT, "model.json", "gallery.png", *(f"{name}.csv" for name in _TABLES))
 
 
 def features(
@@ -38,7 +37,7 @@ def features(
             shutil.copytree(member.folder, folder.stage(f"slides/{member.case.name}"))
         write_index(folder, cohort.statuses, members)
 
-    return _study("features", job, _ALWAYS, inputs, out, settings, workers)
+    return _study("features", job, (), inputs, out, settings, workers)
 
 
 def run(inputs: Inputs, out: str | Path, settings: HistologySettings = DEFAULT, workers: Workers = Workers()) -> Run:
@@ -55,7 +54,7 @@ def run(inputs: Inputs, out: str | Path, settings: HistologySettings = DEFAULT, 
             found = cluster(draw([member.source for member in members], settings.seed), settings, workers)
         publish_clusters(folder, members, cohort.statuses, with_earlier_decisions(folder, found), settings, workers)
 
-    return _study("run", job, CLUSTER_FILES, inputs, out, settings, workers)
+    return _study("run", job, _CLUSTER_FILES, inputs, out, settings, workers)
 
 
 def apply(
@@ -78,7 +77,7 @@ def apply(
 
         publish_clusters(folder, members, cohort.statuses, known, full, workers)
 
-    return _study(repr(known), job, CLUSTER_FILES, inputs, out, full, workers)
+    return _study(repr(known), job, _CLUSTER_FILES, inputs, out, full, workers)
 
 
 def sweep(inputs: Inputs, out: str | Path, settings: HistologySettings = DEFAULT, workers: Workers = Workers()) -> Run:
@@ -98,7 +97,7 @@ def sweep(inputs: Inputs, out: str | Path, settings: HistologySettings = DEFAULT
             found = compare_sizes(samples, settings, workers)
         publish_sweep(folder, by_size[settings.sizes[0]], cohort.statuses, found, settings)
 
-    return _study("sweep", job, (*_ALWAYS, "report.html", "sweep.csv"), inputs, out, settings, workers)
+    return _study("sweep", job, (REPORT, "sweep.csv"), inputs, out, settings, workers)
 
 
 def _study(
@@ -116,7 +115,7 @@ def _study(
     with writing(out) as folder:
         if finished := folder.finished(recipe):
             return finished
-        folder.reserve([*files, *(f"slides/{case.name}/patches.parquet" for case in cases)])
+        folder.reserve(["run.json", *files, *(f"slides/{case.name}/patches.parquet" for case in cases)])
         workers.check()
         from plaque_core.histology.cohort import Cohort
 
@@ -124,6 +123,6 @@ def _study(
         try:
             job(cohort, folder)
         except NothingAnalysed:
-            folder.conclude(cohort.statuses, recipe, settings)
+            folder.abandon(cohort.statuses, settings)
             raise
         return folder.conclude(cohort.statuses, recipe, settings)

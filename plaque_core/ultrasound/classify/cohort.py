@@ -8,18 +8,28 @@ from typing import TypeVar
 
 import numpy as np
 
+from plaque_core import __version__
+from plaque_core.cases import Inputs
 from plaque_core.errors import PlaqueError
 from plaque_core.learning.folds import assign_folds, groups_of
 from plaque_core.parallel import Workers
-from plaque_core.runs import Status, as_failure, log
+from plaque_core.runs import OutputFolder, Status, as_failure, digest, log, signature_of
 from plaque_core.ultrasound.classify.duplicates import Fingerprint, find_duplicates
+from plaque_core.ultrasound.classify.labels import (
+    class_names,
+    class_number,
+    label_of,
+    normal_label,
+    patient_of,
+    target_of,
+)
 from plaque_core.ultrasound.classify.samples import Preparation, Sample, measures_of, open_sample
 from plaque_core.ultrasound.classify.settings import LearningSettings, Region
-from plaque_core.ultrasound.inputs import Case
+from plaque_core.ultrasound.inputs import Case, find_cases, with_reader
 from plaque_core.ultrasound.marks import Marks
+from plaque_core.ultrasound.settings import UltrasoundSettings
 
-MAX_CASES, MAX_CLASSES, LEAST_PATIENTS = 20_000, 20, 3
-_BLANK = ("", "na", "n/a", "#n/a", "nan", "?")
+MAX_CASES, LEAST_PATIENTS = 20_000, 3
 T = TypeVar("T")
 
 
@@ -46,16 +56,6 @@ class Cohort:
         return len(np.unique(self.groups))
 
 
-def label_of(case: Case, column: str = "label") -> str:
-    text = case.about.get(column, "")
-    return "" if text.casefold() in _BLANK else text
-
-
-def patient_of(case: Case) -> str:
-    """Even NA is an id: at worst, that keeps strangers in one fold."""
-    return case.about.get("patient", "")
-
-
 def attempted(cases: Sequence[Case], read: Callable[[Case], T], workers: Workers) -> list[T | Status]:
     """Return each case's result, or its row of `status.csv` if it fails."""
     outcomes = workers.map("Reading", [partial(_attempt, case, read) for case in cases])
@@ -72,25 +72,42 @@ def _attempt(case: Case, work: Callable[[Case], T]) -> T | Status:
         return Status(case.image, failure.status, str(failure), case.name)
 
 
-class Unusable(PlaqueError):
+class _Unusable(PlaqueError):
     """The cases have been read, and those that are left cannot be trained on."""
 
     def __init__(self, cause: PlaqueError, statuses: Sequence[Status]) -> None:
         super().__init__(str(cause), cause.status)
-        self.statuses = [
-            replace(r, status=cause.status, message=str(cause)) if r.status == "ok" else r for r in statuses
-        ]
+        self.statuses = [replace(r, status=cause.status, message=str(cause)) if r.ok else r for r in statuses]
+
+
+def listed_cases(inputs: Inputs, settings: LearningSettings) -> tuple[list[Case], str]:
+    """Return the cases, and a name that changes whenever they or a weights file do."""
+    cases = with_reader(find_cases(inputs, settings.only(UltrasoundSettings)))
+    weights = signature_of([settings.weights] if settings.weights else [])
+    return cases, digest((__version__, weights, [(case, case.signature()) for case in cases]))
+
+
+def cohort_for(
+    folder: OutputFolder, cases: list[Case], settings: LearningSettings, workers: Workers, *, graded: bool
+) -> Cohort:
+    """If too few cases can be used, `status.csv` still says what became of each."""
+    workers.check()
+    try:
+        return gather(cases, settings, workers, graded=graded)
+    except _Unusable as error:
+        folder.abandon(error.statuses, settings)
+        raise
 
 
 def gather(cases: list[Case], settings: LearningSettings, workers: Workers, *, graded: bool = False) -> Cohort:
     """Read the cases. If `graded`, the classes are the normal label and then the grades of the other cases."""
     if len(cases) > MAX_CASES:
         raise PlaqueError(f"{len(cases):,} cases are given, and training takes up to {MAX_CASES:,}.")
-    normal = _normal_label(cases, settings.positive) if graded else None
+    normal = normal_label(cases, settings.positive) if graded else None
     target = partial(target_of, normal=normal)
     labelled = [case for case in cases if target(case)]
-    names = _names({*map(target, labelled)}, normal)
-    positive = None if graded else _number(settings.positive, names)
+    names = class_names({*map(target, labelled)}, normal)
+    positive = None if graded else class_number(settings.positive, names)
     region, warnings = _region(labelled, settings, target)
     outcomes = list(zip(cases, attempted(cases, partial(_read, region, target), workers), strict=True))
     statuses = [
@@ -105,11 +122,9 @@ def gather(cases: list[Case], settings: LearningSettings, workers: Workers, *, g
         groups = groups_of([patient_of(case) for case in kept], duplicates := find_duplicates(prints))
         folds = _folds(names, classes, groups, settings)
     except PlaqueError as error:
-        raise Unusable(error, statuses) from error
-    preparation, warnings = (
-        _preparation(samples, region, settings),
-        warnings + _warnings(kept, samples, classes, duplicates),
-    )
+        raise _Unusable(error, statuses) from error
+    preparation = _preparation(samples, region, settings)
+    warnings += _warnings(kept, samples, classes, duplicates)
     samples = [sample.prepared(preparation) for sample in samples]
     return Cohort(kept, samples, preparation, names, classes, positive, groups, folds, duplicates, statuses, warnings)
 
@@ -122,40 +137,6 @@ def _read(region: Region, target: Callable[[Case], str], case: Case) -> tuple[Sa
         raise PlaqueError(f"{case.image} has no plaque outline; draw one, or train with --region scan.", "outline")
     measures_of(sample, ["first_order"], case.settings.resolution)  # what cannot be measured must fail now, and alone
     return sample, Fingerprint.of(scan)
-
-
-def _normal_label(cases: list[Case], positive: str | None) -> str:
-    labels = sorted({label_of(case) for case in cases} - {""})
-    abnormal, named = _number(positive, labels), [label for label in labels if label.casefold() == "normal"]
-    if named:
-        return named[0]
-    if abnormal is None or len(labels) != 2:
-        raise PlaqueError("The cascade needs the label normal, or two labels with the abnormal one as --positive.")
-    return labels[1 - abnormal]
-
-
-def target_of(case: Case, normal: str | None) -> str:
-    """Its label, or for a cascade its grade unless its label is `normal`."""
-    label = label_of(case)
-    return label if normal in (None, label) or not label or "grade" not in case.about else label_of(case, "grade")
-
-
-def _names(labels: set[str], normal: str | None) -> tuple[str, ...]:
-    if not labels:
-        raise PlaqueError("No case has a label; give a case table with the columns image and label.", "label")
-    if normal and len(labels) < 3:
-        raise PlaqueError("The cascade needs two or more grades of the abnormal cases, in a column named grade.")
-    if not 2 <= len(labels) <= MAX_CLASSES:
-        raise PlaqueError(f"The cases have {len(labels)} label(s), and a classifier takes 2 to {MAX_CLASSES}.", "label")
-    return tuple(sorted(labels, key=lambda name: (name != normal, name.casefold())))
-
-
-def _number(label: str | None, names: Sequence[str]) -> int | None:
-    if not label:
-        return None
-    if (wanted := label.strip().casefold()) not in (folded := [name.casefold() for name in names]):
-        raise PlaqueError(f"No case is labelled {label!r}; the labels are {', '.join(names)}.", "label")
-    return folded.index(wanted)
 
 
 def _region(cases: list[Case], settings: LearningSettings, target: Callable[[Case], str]) -> tuple[Region, list[str]]:
@@ -211,7 +192,7 @@ def _warnings(
 ) -> list[str]:
     nameless = sum(not patient_of(case) for case in cases)
     raw, unscaled = sum(each.normal is None for each in samples), sum(not each.spacing_mm for each in samples)
-    conflicts = sum(classes[a] != classes[b] for a, b in duplicates)
+    conflicts, mixed = sum(classes[a] != classes[b] for a, b in duplicates), 0 < unscaled < len(cases)
     texts = {
         f"{nameless} of {len(cases)} cases name no patient, so each such image counts as one patient. If a patient has"
         " several, the scores flatter; add a column named patient.": nameless,
@@ -219,8 +200,7 @@ def _warnings(
         " Each is kept in one fold with its duplicate; see duplicates.csv.": duplicates,
         f"{raw} of {len(cases)} cases lack blood and adventitia samples, so none is normalised, and grey levels depend"
         " on the scanner's gain.": raw,
-        f"{unscaled} of {len(cases)} cases have no pixel size, so all texture is measured on the scans' own pixels.": 0
-        < unscaled
-        < len(cases),
+        f"{unscaled} of {len(cases)} cases have no pixel size, so all texture is measured on the scans' own"
+        " pixels.": mixed,
     }
     return [text for text, applies in texts.items() if applies]

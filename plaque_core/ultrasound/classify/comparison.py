@@ -12,20 +12,19 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from plaque_core.cases import Inputs
-from plaque_core.errors import NothingAnalysed, PlaqueError
+from plaque_core.errors import PlaqueError
 from plaque_core.learning import ranking
 from plaque_core.learning.metrics import Predictions, evaluate
 from plaque_core.parallel import Workers
 from plaque_core.report import Page, Picture
-from plaque_core.runs import REPORT, SETTINGS, STATUS, OutputFolder, Run, Status, digest, log, writing
+from plaque_core.runs import REPORT, OutputFolder, Run, Status, digest, log, nothing_analysed, writing
 from plaque_core.settings import Stored
 from plaque_core.tables import write_frame
 from plaque_core.ultrasound.classify import figures, pages, sections, tables
 from plaque_core.ultrasound.classify.classifier import Classifier
-from plaque_core.ultrasound.classify.cohort import Cohort
+from plaque_core.ultrasound.classify.cohort import Cohort, cohort_for, listed_cases
 from plaque_core.ultrasound.classify.fitting import Trainer, backbone_for
 from plaque_core.ultrasound.classify.settings import CAUTION, CompareSettings, TrainSettings
-from plaque_core.ultrasound.classify.training import cohort_for, listed_cases
 from plaque_core.ultrasound.classify.validation import GSM, baselines, cross_validate
 from plaque_core.ultrasound.classify.views import Views
 
@@ -35,6 +34,10 @@ OPTIMISTIC = (
     " Confirm it on new patients."
 )
 _RATES = ("sensitivity", "specificity", "false_positive_rate", "f1", "dor")
+_RANKED = {
+    "total": "Marks", "accuracy": "Accuracy", "sensitivity": "Sensitivity", "specificity": "Specificity", "f1": "F1",
+    "dor": "DOR", "training_time": "Seconds", "memory": "Megabytes",
+}  # fmt: skip
 
 
 class _Trial(Stored):
@@ -62,13 +65,13 @@ def compare(
     with writing(out) as folder:
         if finished := folder.finished(recipe := digest((source, settings))):
             return replace(finished, notes=[OPTIMISTIC.format(count=len(candidates))])
-        folder.reserve([STATUS, SETTINGS, REPORT, RANKING, tables.PREDICTIONS, tables.METRICS, tables.DUPLICATES])
+        folder.reserve([REPORT, RANKING, tables.PREDICTIONS, tables.METRICS, tables.DUPLICATES])
         graded = any(each.model == "cascade" for each in candidates)
         views = Views(cohort := cohort_for(folder, listed, settings, workers, graded=graded), workers)
         trials, failures = _trials(folder.work / "trials", source, candidates, views)
         if not trials:
-            folder.conclude(failures, None, settings)
-            raise NothingAnalysed(failures[0].message, failures[0].status)
+            folder.abandon(failures, settings)
+            raise nothing_analysed(failures)
         workers.progress("Writing the report", 0, 1)
         notes = _publish(folder, views, trials, [*failures, *cohort.statuses], settings)
         return replace(folder.conclude([*failures, *cohort.statuses], recipe, settings), notes=notes)
@@ -166,6 +169,7 @@ def _publish(
     page.text(f"{verdict} {CAUTION}")
     page.warnings([*warnings, *pages.left_out(statuses)])
     _add_ranking(page, table, found | simple, cohort)
+    _add_marks(page, table, cohort)
     sections.add_baselines(page, plain)
     sections.add_design(page, cohort, settings)
     pages.add_statuses(page, statuses)
@@ -180,27 +184,14 @@ def _publish(
 
 def _add_ranking(page: Page, table: pd.DataFrame, found: dict[str, Predictions], cohort: Cohort) -> None:
     page.heading("Ranking")
-    columns = ["total", "accuracy", "sensitivity", "specificity", "f1", "dor", "training_time", "memory"]
     page.table(
+        ["Rank", "Model", "AUC (95% limits)", *_RANKED.values()],
         [
-            "Rank",
-            "Model",
-            "AUC (95% limits)",
-            "Marks",
-            "Accuracy",
-            "Sensitivity",
-            "Specificity",
-            "F1",
-            "DOR",
-            "Seconds",
-            "Megabytes",
-        ],
-        [
-            (row["rank"], name, pages.with_limits(row.auc, row.auc_low, row.auc_high), *row[columns])
+            (row["rank"], name, pages.with_limits(row.auc, row.auc_low, row.auc_high), *row[list(_RANKED)])
             for name, row in table.iterrows()
         ],
     )
-    number = figures.focus_of(len(cohort.names), cohort.positive)[-1] if cohort.positive is None else cohort.positive
+    number = len(cohort.names) - 1 if cohort.positive is None else cohort.positive
     best = [*table.groupby("model").auc.idxmax().sort_values(key=lambda names: names.map(-table.auc))[:5], GSM]
     roc = figures.draw_roc(Figure((5.2, 4.6)), {name: (found[name], number) for name in best})
     page.pictures(
@@ -209,6 +200,9 @@ def _add_ranking(page: Page, table: pd.DataFrame, found: dict[str, Predictions],
             Picture.of(figures.draw_levels(table), "Augmentation is for networks only."),
         ]
     )
+
+
+def _add_marks(page: Page, table: pd.DataFrame, cohort: Cohort) -> None:
     page.heading("Marks")
     page.text(
         "A criterion gives 5 marks for over 95% of the best value, and 4 to 1 for over 90, 80, 75 and 50%. For false"

@@ -60,7 +60,7 @@ def add_scores(page: Page, table: pd.DataFrame, found: Predictions, names: Seque
 
 
 def add_statuses(page: Page, statuses: Sequence[Status]) -> None:
-    if noted := sorted((row for row in statuses if row.message), key=lambda row: row.status == "ok"):
+    if noted := sorted((row for row in statuses if row.message), key=lambda row: row.ok):
         page.heading("Notes and failures")
         page.table(["Case", "Status", "Message"], [(r.name, r.status, r.message) for r in noted[:_MOST_STATUSES]])
         if len(noted) > _MOST_STATUSES:
@@ -68,5 +68,5 @@ def add_statuses(page: Page, statuses: Sequence[Status]) -> None:
 
 
 def left_out(statuses: Sequence[Status]) -> list[str]:
-    failed = sum(row.status != "ok" for row in statuses)
+    failed = sum(not row.ok for row in statuses)
     return [f"{failed} of {len(statuses)} inputs could not be used; see Notes and failures."] if failed else []

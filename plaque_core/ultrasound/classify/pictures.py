@@ -1,15 +1,32 @@
-"""Overlays and feature maps. No picture shows more of a scan than the region itself."""
+"""Grad-CAM files, overlays and feature maps. No picture shows more of a scan than the region itself."""
 
 from collections.abc import Sequence
 from functools import cache
 
+import imagecodecs
 import numpy as np
+import tifffile
 from matplotlib import colormaps
 from PIL import Image
 
+from plaque_core.runs import OutputFolder
+from plaque_core.ultrasound.classify.classifier import Prediction
 from plaque_core.ultrasound.classify.samples import Sample
+from plaque_core.ultrasound.inputs import Case
 
 _OVERLAY_SIDE, _CHANNELS = 340, 8
+
+
+def map_files(case: Case) -> tuple[str, str]:
+    return f"gradcam/{case.name}.tif", f"overlays/{case.name}.png"
+
+
+def stage_maps(folder: OutputFolder, case: Case, prediction: Prediction) -> list[str]:
+    """Write the predicted class's Grad-CAM and its overlay. Return a note if the map is empty."""
+    heat, (tif, png) = prediction.gradcam(), map(folder.stage, map_files(case))
+    tifffile.imwrite(tif, heat, description=None, metadata={"class": prediction.predicted})
+    png.write_bytes(imagecodecs.png_encode(np.asarray(overlay(prediction.sample, heat)), level=1))
+    return [] if heat.any() else [f"No part of the region speaks for {prediction.predicted}, so its Grad-CAM is empty."]
 
 
 def overlay(sample: Sample, heat: np.ndarray) -> Image.Image:

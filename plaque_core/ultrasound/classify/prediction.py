@@ -10,15 +10,15 @@ from PIL import Image
 
 from plaque_core import __version__
 from plaque_core.cases import Inputs
-from plaque_core.errors import NothingAnalysed, PlaqueError
+from plaque_core.errors import PlaqueError
 from plaque_core.learning.folds import groups_of
 from plaque_core.learning.linear import Linear
 from plaque_core.learning.metrics import Predictions, evaluate
 from plaque_core.parallel import Workers
 from plaque_core.report import Page, Picture
-from plaque_core.runs import REPORT, SETTINGS, STATUS, OutputFolder, Run, Status, digest, signature_of, writing
+from plaque_core.runs import REPORT, STATUS, OutputFolder, Run, Status, digest, signature_of, writing
 from plaque_core.tables import write_frame
-from plaque_core.ultrasound.classify import pages, tables
+from plaque_core.ultrasound.classify import pages, pictures, tables
 from plaque_core.ultrasound.classify.classifier import (
     FILES,
     Card,
@@ -27,7 +27,8 @@ from plaque_core.ultrasound.classify.classifier import (
     load_classifier,
     model_folder,
 )
-from plaque_core.ultrasound.classify.cohort import LEAST_PATIENTS, attempted, label_of, patient_of, target_of
+from plaque_core.ultrasound.classify.cohort import LEAST_PATIENTS, attempted
+from plaque_core.ultrasound.classify.labels import label_of, patient_of, target_of
 from plaque_core.ultrasound.classify.samples import Preparation, Sample, open_sample
 from plaque_core.ultrasound.classify.settings import CAUTION, ImportSettings, PredictSettings
 from plaque_core.ultrasound.inputs import Case, find_cases, with_reader
@@ -68,11 +69,12 @@ def predict(
     recipe = digest(
         (__version__, settings, signature_of(sorted(source.iterdir())), [(c, c.signature()) for c in cases])
     )
+    notes = [classifier.card.summary + " It has no Grad-CAM." * (settings.gradcam > explain)]
     with writing(out) as folder:
         if finished := folder.finished(recipe):
-            return finished
-        maps = [name for case in cases if explain for name in tables.map_files(case)]
-        folder.reserve([STATUS, SETTINGS, REPORT, tables.PREDICTIONS, tables.METRICS, *maps])
+            return replace(finished, notes=notes)
+        maps = [name for case in cases if explain for name in pictures.map_files(case)]
+        folder.reserve([REPORT, tables.PREDICTIONS, tables.METRICS, *maps])
         workers.check()
         outcomes: list[_Result | Status] = []
         for start in range(0, len(cases), _CHUNK):
@@ -85,10 +87,7 @@ def predict(
         ]
         if results := [each for each in outcomes if isinstance(each, _Result)]:
             _publish(folder, classifier.card, results, statuses, explain)
-        run = folder.conclude(statuses, recipe, settings)
-    if not results:
-        raise NothingAnalysed(statuses[0].message, statuses[0].status)
-    return replace(run, notes=[classifier.card.summary + " It has no Grad-CAM." * (settings.gradcam > explain)])
+        return replace(folder.conclude(statuses, recipe, settings), notes=notes)
 
 
 def import_classifier(weights: str | Path, out: str | Path, settings: ImportSettings) -> Run:
@@ -106,7 +105,7 @@ def import_classifier(weights: str | Path, out: str | Path, settings: ImportSett
     design = network.design
     note = f"It takes grey images resized to {design.size} pixels square, less {design.mean}, over {design.std}."
     with writing(out) as folder:
-        folder.reserve([STATUS, SETTINGS, REPORT, *FILES])
+        folder.reserve([REPORT, *FILES])
         Classifier(card, network, head).stage(folder)
         page = Page("Imported classifier")
         page.text(f"{card.summary} {note} {CAUTION}")
@@ -124,7 +123,7 @@ def _chunk(
     folder: OutputFolder, classifier: Classifier, cases: list[Case], explain: bool, workers: Workers
 ) -> list[_Result | Status]:
     def write(case: Case, said: Prediction) -> _Result:
-        notes = said.notes + (tables.stage_maps(folder, case, said) if explain else [])
+        notes = said.notes + (pictures.stage_maps(folder, case, said) if explain else [])
         chances, sample = list(said.probabilities.values()), said.sample
         return _Result(case, said.predicted, chances, sample.region, said.as_trained, sample.pixels_id, notes)
 
@@ -199,5 +198,5 @@ def _add_scores(folder: OutputFolder, page: Page, card: Card, results: list[_Res
 
 
 def _picture(folder: OutputFolder, result: _Result) -> Picture:
-    with Image.open(folder.stage(tables.map_files(result.case)[1])) as image:
+    with Image.open(folder.stage(pictures.map_files(result.case)[1])) as image:
         return Picture.of(image, f"{result.case.name}: {result.predicted}")

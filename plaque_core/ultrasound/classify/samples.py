@@ -1,13 +1,12 @@
 """The pixels that a classifier sees of one scan, and the numbers that are measured on them."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from plaque_core.errors import PlaqueError
+from plaque_core.errors import PlaqueError, concerning
 from plaque_core.settings import Settings
 from plaque_core.ultrasound import overlays, wall
 from plaque_core.ultrasound.classify.settings import Region
@@ -122,7 +121,7 @@ def measures_of(sample: Sample, families: Iterable[Family], resolution: float) -
     if families:
         from plaque_core.ultrasound.features import texture_features
 
-        with _about(sample.name):
+        with concerning(sample.name):
             if sample.spacing_mm:
                 grey, mask = resample(grey, mask, sample.spacing_mm, resolution)
             values |= texture_features(grey, mask, families, resolution)
@@ -155,13 +154,5 @@ def _normal(
         return levels
     if blood is None or adventitia is None:
         return None
-    with _about(scan.name):
+    with concerning(scan.name):
         return normalise(levels, *(float(np.median(scan.grey[mask != 0])) for mask in (blood, adventitia)))
-
-
-@contextmanager
-def _about(name: str) -> Iterator[None]:
-    try:
-        yield
-    except PlaqueError as error:
-        raise PlaqueError(f"{name}: {error}", error.status) from error

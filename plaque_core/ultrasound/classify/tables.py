@@ -1,18 +1,15 @@
-"""The tables and maps that the classifier commands share."""
+"""The tables that the classifier commands share."""
 
 from collections.abc import Mapping, Sequence
 
-import imagecodecs
 import numpy as np
 import pandas as pd
-import tifffile
 
 from plaque_core.learning.metrics import Predictions, auc_gain, evaluate
 from plaque_core.runs import OutputFolder
-from plaque_core.tables import write_csv
-from plaque_core.ultrasound.classify.classifier import Prediction
-from plaque_core.ultrasound.classify.cohort import Cohort, label_of, patient_of
-from plaque_core.ultrasound.classify.pictures import overlay
+from plaque_core.tables import carried, write_csv
+from plaque_core.ultrasound.classify.cohort import Cohort
+from plaque_core.ultrasound.classify.labels import label_of, patient_of
 from plaque_core.ultrasound.inputs import Case
 
 PREDICTIONS, METRICS, DUPLICATES = "predictions.csv", "metrics.csv", "duplicates.csv"
@@ -21,7 +18,7 @@ PREDICTIONS, METRICS, DUPLICATES = "predictions.csv", "metrics.csv", "duplicates
 def prediction_table(
     cases: Sequence[Case], names: Sequence[str], predicted: Sequence[str], chances: np.ndarray, **more: object
 ) -> pd.DataFrame:
-    """The case table's other columns come last, renamed where they would take the place of ours."""
+    """The case table's other columns come last."""
     ours: dict[str, object] = {
         "image": [case.image for case in cases],
         **{column: [case.about.get(column, "") for case in cases] for column in ("patient", "label")},
@@ -30,9 +27,8 @@ def prediction_table(
         **{f"p_{name}": chances[:, number] for number, name in enumerate(names)},
         "name": [case.name for case in cases],
     } | more
-    carried = pd.DataFrame([case.about for case in cases]).drop(columns=["patient", "label"], errors="ignore")
-    taken = {name.casefold() for name in ours}
-    return pd.DataFrame(ours).join(carried.rename(columns=lambda c: f"{c}_given" if c.casefold() in taken else c))
+    about = pd.DataFrame([case.about for case in cases]).drop(columns=["patient", "label"], errors="ignore")
+    return pd.DataFrame(ours).join(carried(about, ours))
 
 
 def held_out_table(cohort: Cohort, found: Predictions, **more: object) -> pd.DataFrame:
@@ -60,18 +56,6 @@ def stage_duplicates(folder: OutputFolder, cohort: Cohort) -> None:
         header = ["image", "patient", "label", "same_as", "its_patient", "its_label", "fold"]
         rows = [(*_about(a), *_about(b), fold) for a, b, fold in pairs]
         write_csv(folder.stage(DUPLICATES), header, rows)
-
-
-def map_files(case: Case) -> tuple[str, str]:
-    return f"gradcam/{case.name}.tif", f"overlays/{case.name}.png"
-
-
-def stage_maps(folder: OutputFolder, case: Case, prediction: Prediction) -> list[str]:
-    """Write the predicted class's Grad-CAM and its overlay. Return a note if the map is empty."""
-    heat, (tif, png) = prediction.gradcam(), map(folder.stage, map_files(case))
-    tifffile.imwrite(tif, heat, description=None, metadata={"class": prediction.predicted})
-    png.write_bytes(imagecodecs.png_encode(np.asarray(overlay(prediction.sample, heat)), level=1))
-    return [] if heat.any() else [f"No part of the region speaks for {prediction.predicted}, so its Grad-CAM is empty."]
 
 
 def _about(case: Case) -> tuple[str, str, str]:

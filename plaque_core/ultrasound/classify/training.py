@@ -9,23 +9,20 @@ import pandas as pd
 from matplotlib.figure import Figure
 from PIL import Image
 
-from plaque_core import __version__
 from plaque_core.cases import Inputs
 from plaque_core.learning.catalogue import RANDOM, SCRATCH
 from plaque_core.learning.metrics import Predictions, evaluate
 from plaque_core.parallel import Workers
 from plaque_core.report import Page, Picture
-from plaque_core.runs import REPORT, SETTINGS, STATUS, OutputFolder, Run, digest, signature_of, writing
+from plaque_core.runs import REPORT, OutputFolder, Run, digest, writing
 from plaque_core.tables import write_csv, write_frame
 from plaque_core.ultrasound.classify import biomarkers, figures, pages, pictures, sections, tables
 from plaque_core.ultrasound.classify.classifier import CARD, FILES, Card, Classifier, Score
-from plaque_core.ultrasound.classify.cohort import Cohort, Unusable, gather
+from plaque_core.ultrasound.classify.cohort import cohort_for, listed_cases
 from plaque_core.ultrasound.classify.fitting import Trainer, backbone_for
-from plaque_core.ultrasound.classify.settings import CAUTION, LearningSettings, TrainSettings
+from plaque_core.ultrasound.classify.settings import CAUTION, TrainSettings
 from plaque_core.ultrasound.classify.validation import GSM, Curves, Watch, baselines, cross_validate
 from plaque_core.ultrasound.classify.views import Views
-from plaque_core.ultrasound.inputs import Case, find_cases, with_reader
-from plaque_core.ultrasound.settings import UltrasoundSettings
 
 _CORRELATIONS, _CENTRES, _LOSSES = "correlations.csv", "centres.csv", "losses.csv"
 _FILES = (tables.PREDICTIONS, tables.METRICS, tables.DUPLICATES, _CORRELATIONS, _CENTRES, _LOSSES, *FILES)
@@ -48,8 +45,8 @@ def train(
     with writing(out) as folder:
         if finished := folder.finished(recipe := digest((recipe, settings))):
             return replace(finished, notes=[Card.read(folder.path / CARD).summary])
-        maps = [name for case in listed if settings.gradcam for name in tables.map_files(case)]
-        folder.reserve([STATUS, SETTINGS, REPORT, *_FILES, *maps])
+        maps = [name for case in listed if settings.gradcam for name in pictures.map_files(case)]
+        folder.reserve([REPORT, *_FILES, *maps])
         cohort = cohort_for(folder, listed, settings, workers, graded=settings.model == "cascade")
         trainer = Trainer(Views(cohort, workers), settings, backbone_for(settings))
         gallery = _Gallery(folder, trainer, workers)
@@ -58,25 +55,6 @@ def train(
         workers.progress("Writing the report", 0, 1)
         notes = _publish(folder, trainer, final, found, curves, gallery)
         return replace(folder.conclude(cohort.statuses, recipe, settings), notes=notes)
-
-
-def listed_cases(inputs: Inputs, settings: LearningSettings) -> tuple[list[Case], str]:
-    """Return the cases, and a name that changes whenever they or a weights file do."""
-    cases = with_reader(find_cases(inputs, settings.only(UltrasoundSettings)))
-    weights = signature_of([settings.weights] if settings.weights else [])
-    return cases, digest((__version__, weights, [(case, case.signature()) for case in cases]))
-
-
-def cohort_for(
-    folder: OutputFolder, cases: list[Case], settings: LearningSettings, workers: Workers, *, graded: bool
-) -> Cohort:
-    """If too few cases can be used, `status.csv` still says what became of each."""
-    workers.check()
-    try:
-        return gather(cases, settings, workers, graded=graded)
-    except Unusable as error:
-        folder.conclude(error.statuses, None, settings)
-        raise
 
 
 @dataclass
@@ -100,7 +78,7 @@ class _Gallery:
         for row, said in zip(rows, classifier.classify(samples, images, self.trainer.features[rows]), strict=True):
             case, label = cohort.cases[row], cohort.names[cohort.classes[row]]
             if everyone:
-                tables.stage_maps(self.folder, case, said)
+                pictures.stage_maps(self.folder, case, said)
             if row in shown:
                 heat, verdict = said.gradcam(), f"taken for {said.predicted} ({said.probabilities[said.predicted]:.2f})"
                 caption = f"{case.name}: {label}, {verdict}." + " Its map is empty." * (not heat.any())
