@@ -328,15 +328,16 @@ def test_a_saved_model_tells_three_new_classes_apart(three, options, tmp_path):
 
     assert [each.predicted for each in said] == ["normal", "mild", "severe"]
     assert [sum(each.probabilities.values()) for each in said] == pytest.approx([1] * 3)
-    assert all(file.suffix in (".json", ".safetensors", ".skops") for file in (tmp_path / "model").iterdir())
+    assert all(file.suffix in (".json", ".safetensors", ".npz") for file in (tmp_path / "model").iterdir())
 
 
 def test_the_cascade_grades_only_what_it_takes_for_abnormal(three):
-    model = fitted(trainer_of(three, model="cascade", backbone="test_vit", augment=1, **TINY))
+    model = fitted(trainer := trainer_of(three, model="cascade", backbone="test_vit", augment=1, **TINY))
+    abnormal = trainer.views.embeddings(model.network, 1)[0][trainer.cohort.classes > 0]
     embeddings = np.random.default_rng(0).normal(size=(500, model.network.width))
     chances, chosen = model.decide(embeddings, None)
 
-    assert model.estimator.pipeline[-1].shape_fit_ == (12, model.network.width)
+    assert len(abnormal) == 12 and model.estimator.pipeline[0].mean_ == pytest.approx(abnormal.mean(axis=0))
     assert ((chosen == 0) == (chances[:, 0] > 0.5)).all()
     assert (chosen != chances.argmax(1)).any()
 
@@ -379,19 +380,17 @@ def test_bad_cases_fail_alone_and_a_hopeless_table_still_gets_its_statuses(tmp_p
 def test_settings_rerun_a_training_and_an_earlier_model_is_kept(two, tmp_path):
     plaque("train", two, "--out", tmp_path / "a", "--model", "bayes", "--folds", 3, "--seed", 4, "--features", "glcm")
     plaque("train", two, "--out", tmp_path / "b", "--settings", tmp_path / "a/settings.toml", "--workers", 1)
-    first, model = table_in(tmp_path / "a"), (tmp_path / "a/model/estimator.skops").read_bytes()
+    first, model = table_in(tmp_path / "a"), (tmp_path / "a/model/estimator.npz").read_bytes()
     plaque("train", two, "--out", tmp_path / "a", "--model", "knn-gsm")
 
     assert first.equals(table_in(tmp_path / "b"))
-    assert (tmp_path / "a/superseded/1/model/estimator.skops").read_bytes() == model
+    assert (tmp_path / "a/superseded/1/model/estimator.npz").read_bytes() == model
 
 
 def test_damaged_foreign_and_mixed_model_files_are_refused(trained, tmp_path):
-    from skops import io
-
     model = shutil.copytree(trained / "model", tmp_path / "model")
     card = json.loads((model / "model.json").read_text())
-    io.dump({"pipeline": shutil.rmtree, "logits": None}, model / "estimator.skops")
+    np.savez(model / "estimator.npz", format_version=2, other=np.zeros(3))
     for change, message in [
         ({"classes": ["a", "b", "c"]}, "do not belong to one model"),
         ({"format_version": 2}, "upgrade"),

@@ -1,4 +1,7 @@
-"""The steps and classifiers for hand-crafted features that scikit-learn lacks, as its estimators."""
+"""Steps and classifiers for hand-crafted features, as scikit-learn estimators whose whole state is plain arrays.
+
+Some are fitted by scikit-learn, but none predicts through it, so a stored model outlasts its releases.
+"""
 
 import warnings
 from itertools import combinations
@@ -8,6 +11,9 @@ import numpy as np
 from scipy import special
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.decomposition import PCA
+from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import SVC
 
 from plaque_core.learning.folds import class_weights
 
@@ -48,6 +54,62 @@ class SelectByDistance(TransformerMixin, BaseEstimator):
 
     def transform(self, X: np.ndarray) -> np.ndarray:
         return X[:, self.columns_]
+
+
+class Project(TransformerMixin, BaseEstimator):
+    """Onto the principal components that hold 95% of the variance."""
+
+    def fit(self, X: np.ndarray, y: Any = None) -> Self:
+        fitted = PCA(0.95, svd_solver="full").fit(X)
+        self.mean_, self.components_ = fitted.mean_, fitted.components_
+        return self
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        return (X - self.mean_) @ self.components_.T
+
+
+class NormalNB(BaseEstimator):
+    """Naive Bayes with a normal density for each class and feature."""
+
+    def __init__(self, balanced: bool = False) -> None:
+        self.balanced = balanced
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        count = len(np.unique(y))
+        fitted = GaussianNB(priors=np.full(count, 1 / count) if self.balanced else None).fit(X, y)
+        self.theta_, self.var_, self.class_prior_ = fitted.theta_, fitted.var_, fitted.class_prior_
+        return self
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        logs = -0.5 * ((X[:, None] - self.theta_) ** 2 / self.var_ + np.log(self.var_)).sum(axis=2)
+        return special.softmax(logs + np.log(self.class_prior_), axis=1)
+
+
+class SupportVectors(BaseEstimator):
+    """An RBF SVM for each pair of classes. Its arrays and scores are laid out as those of scikit-learn's SVC."""
+
+    def __init__(self, balanced: bool = False) -> None:
+        self.balanced = balanced
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        self.gamma_ = 1 / (X.shape[1] * X.var() or 1)
+        fitted = SVC(gamma=self.gamma_, class_weight="balanced" if self.balanced else None).fit(X, y)
+        self.support_vectors_, self.n_support_ = fitted.support_vectors_, fitted.n_support_
+        self.dual_coef_, self.intercept_ = fitted.dual_coef_, fitted.intercept_
+        return self
+
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        """The margin for the second of two classes. Of more, each gets its wins, with its margins to break ties."""
+        kernel = np.exp(-self.gamma_ * cdist(X, self.support_vectors_, "sqeuclidean"))
+        classes = np.eye(len(self.n_support_))
+        own = classes.repeat(self.n_support_, axis=1)
+        first, second = np.triu_indices(len(classes), 1)
+        weights = own[first] * self.dual_coef_[second - 1] + own[second] * self.dual_coef_[first]
+        margins = kernel @ weights.T + self.intercept_
+        if len(classes) == 2:
+            return margins[:, 0]
+        sums = margins @ (classes[first] - classes[second])
+        return classes[np.where(margins < 0, second, first)].sum(axis=1) + sums / (3 * (abs(sums) + 1))
 
 
 class _Remembering(ClassifierMixin, BaseEstimator):

@@ -1,6 +1,5 @@
-"""Classifiers on a table of features: fitted whole inside a training set, and stored without pickle."""
+"""Classifiers on a table of features: fitted whole inside a training set, and stored as plain arrays."""
 
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -8,21 +7,28 @@ from typing import Any, Literal
 import numpy as np
 from scipy import special
 from sklearn.base import clone
-from sklearn.decomposition import PCA
-from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.svm import SVC
 
 from plaque_core.errors import PlaqueError
-from plaque_core.learning.classical import KernelNB, Neighbours, SelectByDistance, Standardise
+from plaque_core.learning.archives import read_parts, write_parts
+from plaque_core.learning.classical import (
+    KernelNB,
+    Neighbours,
+    NormalNB,
+    Project,
+    SelectByDistance,
+    Standardise,
+    SupportVectors,
+)
 from plaque_core.learning.dlvq import DLVQ
 from plaque_core.learning.folds import class_weights, inner_folds
 from plaque_core.learning.linear import Linear, calibrate
 
 Kind = Literal["knn", "bayes", "kernel-bayes", "dlvq", "svm"]
-_OURS = (DLVQ, KernelNB, Neighbours, SelectByDistance, Standardise)
-_TRUSTED = ["numpy.dtype", *(f"{kind.__module__}.{kind.__name__}" for kind in _OURS)]
-_MAX_BYTES = 2**30
+_STEPS = {
+    step.__name__: step
+    for step in (Standardise, SelectByDistance, Project, Neighbours, NormalNB, KernelNB, DLVQ, SupportVectors)
+}
 
 
 @dataclass(frozen=True)
@@ -39,21 +45,19 @@ class Estimator:
             return np.log(self.pipeline.predict_proba(features))
 
     def save(self, path: Path) -> None:
-        from skops import io  # it imports torch, if that is installed
-
-        io.dump({"pipeline": self.pipeline, "logits": self.logits and vars(self.logits)}, path)
+        parts = [*(step for _, step in self.pipeline.steps), *filter(None, [self.logits])]
+        write_parts(path, {type(part).__name__: vars(part) for part in parts})
 
     @classmethod
     def read(cls, path: Path) -> "Estimator":
-        """A file that names any type but scikit-learn's and ours is refused before anything is built."""
-        from skops import io
-
         try:
-            with zipfile.ZipFile(path) as archive:
-                if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
-                    raise ValueError("too large")
-            stored = io.load(path, _TRUSTED)
-            return cls(stored["pipeline"], stored["logits"] and Linear(**stored["logits"]))
+            parts = read_parts(path)
+            logits, steps = parts.pop("Linear", None), [_STEPS[name]() for name in parts]
+            for step, state in zip(steps, parts.values(), strict=True):
+                step.__dict__.update(state)
+            return cls(make_pipeline(*steps), Linear(**logits) if logits else None)
+        except PlaqueError:
+            raise
         except Exception as error:  # a damaged file can raise anything
             raise PlaqueError(f"{path} is missing, damaged, or not an estimator that plaque saved.", "model") from error
 
@@ -72,15 +76,14 @@ def fit_estimator(
     neighbours: int = 5,
 ) -> Estimator:
     """Standardise, select, project and classify. SVM and DLVQ get their probabilities from inner folds by group."""
-    count = classes.max() + 1
     last = {
         "knn": Neighbours(neighbours, balanced),
-        "bayes": GaussianNB(priors=np.full(count, 1 / count) if balanced else None),
+        "bayes": NormalNB(balanced),
         "kernel-bayes": KernelNB(balanced),
         "dlvq": DLVQ(balanced=balanced, random_state=seed),
-        "svm": SVC(class_weight="balanced" if balanced else None),
+        "svm": SupportVectors(balanced),
     }[kind]
-    steps = [Standardise(unscaled), select and SelectByDistance(select), pca and PCA(0.95, svd_solver="full"), last]
+    steps = [Standardise(unscaled), select and SelectByDistance(select), pca and Project(), last]
     pipeline = make_pipeline(*filter(None, steps)).fit(features, classes)
     if hasattr(pipeline, "predict_proba"):
         return Estimator(pipeline)
@@ -88,7 +91,7 @@ def fit_estimator(
     for held_out in inner_folds(classes, groups, seed):
         scores[held_out] = _output(clone(pipeline).fit(features[~held_out], classes[~held_out]), features[held_out])
     (factor,), offsets = calibrate([scores], classes, class_weights(classes, balanced))
-    return Estimator(pipeline, Linear(factor * np.eye(count), offsets))
+    return Estimator(pipeline, Linear(factor * np.eye(len(offsets)), offsets))
 
 
 def _output(pipeline: Any, features: np.ndarray) -> np.ndarray:

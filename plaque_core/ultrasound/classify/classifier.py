@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 MODEL = "model"
 CARD, NETWORK, ESTIMATOR = FILES = tuple(
-    f"{MODEL}/{n}" for n in ("model.json", "network.safetensors", "estimator.skops")
+    f"{MODEL}/{n}" for n in ("model.json", "network.safetensors", "estimator.npz")
 )
 
 
