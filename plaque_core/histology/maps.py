@@ -8,28 +8,31 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from plaque_core.histology.measured import Measured
+from plaque_core.histology.measured import Measured, SlideFacts
 from plaque_core.histology.model import ClusterModel
 from plaque_core.histology.morphology import grown, shrunk
 from plaque_core.histology.overview import Raster
+from plaque_core.histology.slides import Slide
+from plaque_core.histology.tissue import TissueMask
 
 _OPACITY = 170
 _MAX_NUMBERED = 30
 
 
 class SlideMaps:
-    """Draws one slide at up to `side` pixels, cropped to its tissue."""
+    """Draws one slide at up to `side` pixels, cropped to its tissue and what was excluded."""
 
-    def __init__(self, slide: Measured, side: int) -> None:
-        self._slide, sections = slide, slide.mask.sections
-        rows, columns = (np.flatnonzero(sections.pixels.any(axis=axis)) for axis in (1, 0))
+    def __init__(self, mask: TissueMask, slide: SlideFacts | Slide, side: int) -> None:
+        self._mask, self._pixel_um, sections = mask, slide.pixel_size_um, mask.sections
+        marked = (sections.pixels > 0) | mask.excluded
+        rows, columns = (np.flatnonzero(marked.any(axis=axis)) for axis in (1, 0))
         low, high = (
             np.multiply((rows[0], columns[0]), sections.scale),
             np.multiply((rows[-1] + 1, columns[-1] + 1), sections.scale),
         )
-        margin = max(0.05 * max(high - low), 0.3 * max(slide.facts.shape) - min(high - low) / 2)
-        picture = slide.mask.picture
-        limit = np.minimum(slide.facts.shape, np.multiply(picture.pixels.shape[:2], picture.scale))
+        margin = max(0.05 * max(high - low), 0.3 * max(slide.shape) - min(high - low) / 2)
+        picture = mask.picture
+        limit = np.minimum(slide.shape, np.multiply(picture.pixels.shape[:2], picture.scale))
         self._corner, end = np.maximum(low - margin, 0), np.minimum(high + margin, limit)
         self._step = max(end - self._corner) / side  # level-0 pixels in a drawn one
         height, width = np.maximum(1, (end - self._corner) // self._step).astype(int).tolist()
@@ -40,9 +43,13 @@ class SlideMaps:
         self._sections = self._drawn(sections)
         self._font = _font(max(11, side // 36))
 
+    def stain(self) -> Image.Image:
+        """The slide as it was scanned."""
+        return self._with_scale_bar(self._base)
+
     def mask(self) -> Image.Image:
         """The slide, with each section outlined and numbered, and what was excluded in yellow."""
-        image, tissue, mask = self._base.copy(), self._sections > 0, self._slide.mask
+        image, tissue, mask = self._base.copy(), self._sections > 0, self._mask
         excluded = self._drawn(Raster(mask.excluded, mask.sections.scale))
         image.paste("#F0E442", mask=Image.fromarray(excluded * np.uint8(_OPACITY)))
         edge = (grown(tissue) if max(image.size) > 500 else tissue) & ~shrunk(tissue)
@@ -57,10 +64,12 @@ class SlideMaps:
                 )
         return self._with_scale_bar(image)
 
-    def overlay(self, model: ClusterModel, clusters: np.ndarray, *, legend: bool = True) -> Image.Image:
+    def overlay(
+        self, slide: Measured, model: ClusterModel, clusters: np.ndarray, *, legend: bool = True
+    ) -> Image.Image:
         """The clusters over the slide in grey, so that the stain does not shift their colours."""
-        cells = self._drawn(self._slide.paint(clusters.astype(np.uint8)))
-        if self._slide.facts.settings.outline:
+        cells = self._drawn(slide.paint(clusters.astype(np.uint8)))
+        if slide.facts.settings.outline:
             cells *= self._sections > 0
         colours = np.zeros((model.k + 1, 4), np.uint8)
         for number, cluster in model.kept.items():
@@ -76,7 +85,7 @@ class SlideMaps:
         return raster.sample(*(start + (np.arange(length) + 0.5) * self._step for start, length in sides))
 
     def _with_scale_bar(self, image: Image.Image) -> Image.Image:
-        pixel_um, size = self._slide.facts.pixel_size_um, self._font.size
+        pixel_um, size = self._pixel_um, self._font.size
         unit = self._step * (pixel_um or 1)
         power = 10 ** math.floor(math.log10(image.width * unit / 4))
         length = max(n * power for n in (1, 2, 5) if n * power <= image.width * unit / 4 or n == 1)
@@ -102,6 +111,14 @@ class SlideMaps:
             draw.rectangle((x, y + 0.2 * size, x + size, y + 1.2 * size), colour)
             draw.text((x + 1.3 * size, y + 0.7 * size), text, "black", self._font, "lm")
         return framed
+
+
+def beside(left: Image.Image, right: Image.Image) -> Image.Image:
+    gap = max(4, left.width // 60)
+    both = Image.new("RGB", (left.width + gap + right.width, max(left.height, right.height)), "white")
+    both.paste(left)
+    both.paste(right, (left.width + gap, 0))
+    return both
 
 
 def _taller(image: Image.Image, extra: int) -> Image.Image:

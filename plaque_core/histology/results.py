@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
-from PIL import Image
 
 from plaque_core.histology import gallery
 from plaque_core.histology.areas import section_sums, slide_summary, totalled
@@ -13,7 +12,7 @@ from plaque_core.histology.batches import associations
 from plaque_core.histology.cohort import Member
 from plaque_core.histology.groups import compare_groups
 from plaque_core.histology.index import Association, Typical
-from plaque_core.histology.maps import SlideMaps
+from plaque_core.histology.maps import SlideMaps, beside
 from plaque_core.histology.model import ClusterModel
 from plaque_core.histology.polygons import write_geojson
 from plaque_core.histology.scores import Clustering
@@ -58,9 +57,9 @@ def write_results(
         sums.append(section_sums(slide, model, clusters).assign(slide=case.name, patient=case.patient))
         summaries.append({"slide": case.name} | slide_summary(slide, model, clusters))
         results.typical = gallery.choose(results.typical + gallery.candidates(slide, model, case.name, case.patient))
-        maps = SlideMaps(slide, 1000)
-        overlay = maps.overlay(model, clusters)
-        overlay.save(folder / "overlay.jpg", quality=90, subsampling=0)
+        maps = SlideMaps(slide.mask, slide.facts, 1000)
+        overlay = maps.overlay(slide, model, clusters)
+        beside(maps.stain(), overlay).save(folder / "figure.jpg", quality=90, subsampling=0)
         if large:
             results.pictures.append(
                 [
@@ -69,13 +68,13 @@ def write_results(
                 ]
             )
         else:
-            small = SlideMaps(slide, 240)
+            small = SlideMaps(slide.mask, slide.facts, 240)
             results.pictures.append(
-                [Picture.of(_beside(small.mask(), small.overlay(model, clusters, legend=False)), case.name)]
+                [Picture.of(beside(small.mask(), small.overlay(slide, model, clusters, legend=False)), case.name)]
             )
         if clustering and (large or done == 0):
             pair = {"k-means": clustering.agreement.kmeans, "Gaussian mixture": clustering.agreement.gmm}
-            drawn = {title: maps.overlay(each, each.assign(slide)) for title, each in pair.items()}
+            drawn = {title: maps.overlay(slide, each, each.assign(slide)) for title, each in pair.items()}
             results.comparisons.append([Picture.of(image, f"{case.name}: {title}") for title, image in drawn.items()])
     _tabulate(results, pd.concat(sums), pd.DataFrame(summaries), members, model)
     for name, table in results.tables.items():
@@ -112,10 +111,3 @@ def _tabulate(
 def _carrying(table: pd.DataFrame, about: pd.DataFrame, key: str) -> pd.DataFrame:
     """Add the case table's own columns, renamed where they would hide one of ours."""
     return table.join(about, on=key, suffixes=("", "_case"))
-
-
-def _beside(left: Image.Image, right: Image.Image) -> Image.Image:
-    both = Image.new("RGB", (left.width + 4 + right.width, left.height), "white")
-    both.paste(left)
-    both.paste(right, (left.width + 4, 0))
-    return both

@@ -39,6 +39,6 @@ with tempfile.TemporaryDirectory() as folder, chdir(folder):
 
     for spare in ("phantoms", "trained", "predicted", *Path().glob("*/.plaque/work")):
         shutil.rmtree(spare)
-    for picture in (*Path().glob("*/report.html"), *Path().rglob("overlay.jpg")):
+    for picture in (*Path().glob("*/report.html"), *Path().rglob("figure.jpg")):
         picture.unlink()
     shutil.make_archive(str(archive), "xztar", owner="root", group="root")
