@@ -27,9 +27,7 @@ if TYPE_CHECKING:
     from plaque_core.learning.networks import Network
 
 MODEL = "model"
-CARD, NETWORK, ESTIMATOR = FILES = tuple(
-    f"{MODEL}/{n}" for n in ("model.json", "network.safetensors", "estimator.npz")
-)
+CARD, NETWORK, ESTIMATOR = FILES = tuple(f"{MODEL}/{n}" for n in ("model.json", "network.safetensors", "estimator.npz"))
 
 
 class Score(Settings):
