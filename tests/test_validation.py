@@ -1,6 +1,8 @@
 """Clusters scored against outlines whose answer is known."""
 
 import shutil
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +13,8 @@ from plaque_core import histology
 from plaque_core.cli.app import run as plaque
 from plaque_core.errors import PlaqueError
 from plaque_core.histology import DEFAULT
+from plaque_core.histology.inputs import find_cases
+from plaque_core.histology.validation import _owners
 
 
 @pytest.fixture(scope="module")
@@ -81,3 +85,10 @@ def test_a_run_whose_inputs_all_failed_is_not_called_interrupted(tmp_path):
 
     with pytest.raises(PlaqueError, match="its status.csv says"):
         histology.validate(tmp_path / "out", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["s0", "S0.ome", "s0.ome.tif", "s0.ome.tif - 20x"])
+def test_outlines_find_their_slide_by_the_names_that_people_and_qupath_give(name):
+    members = [SimpleNamespace(case=case) for case in find_cases(["s0.ome.tif", "s01.ome.tif"])]
+
+    assert _owners(Path(f"{name}.geojson"), members, lone=False) == members[:1]

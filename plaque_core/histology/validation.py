@@ -72,11 +72,20 @@ def _outline_files(path: Path) -> list[Path]:
 
 
 def _owners(file: Path, members: list[Member], *, lone: bool) -> list[Member]:
-    """The slides that a file is named after: by their id, or else by their own file, with or without its suffix."""
+    """The slides that a file is named after: by their id, or else by their own file, with or without its suffixes.
+
+    QuPath adds " - " and the scan's name to a file's.
+    """
     stem = file.stem.casefold()
     by_id = [member for member in members if member.case.name.casefold() == stem]
-    by_file = [m for m in members if stem in (m.case.path.name.casefold(), m.case.path.stem.casefold())]
-    return by_id or by_file or (members if lone and len(members) == 1 else [])
+    by_file = [member for member in members if stem in _spellings(member.case.path)]
+    by_scan = [member for member in members if stem.startswith(f"{member.case.path.name.casefold()} - ")]
+    return by_id or by_file or by_scan or (members if lone and len(members) == 1 else [])
+
+
+def _spellings(slide: Path) -> tuple[str, ...]:
+    stem = slide.stem.casefold()
+    return slide.name.casefold(), stem, stem.removesuffix(".ome")
 
 
 def _only_owner(file: Path, owners: dict[Path, list[Member]]) -> Member:
