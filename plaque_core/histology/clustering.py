@@ -233,13 +233,11 @@ def _stability(
         return fit(points.repeat(times, axis=0), k, settings).predict(points)
 
     found = _side_by_side(workers, "Resampling patients", refit, [times for times in draws if times.sum() >= k])
-    aris, tables = (
-        [metrics.adjusted_rand_score(labels, each) for each in found],
-        [_contingency(labels, each, k) for each in found],
-    )
-    jaccards = [(t / (t.sum(axis=1, keepdims=True) + t.sum(axis=0) - t).clip(1)).max(axis=1) for t in tables]
-    if not aris:
+    if not found:
         return None
+    aris = [metrics.adjusted_rand_score(labels, each) for each in found]
+    tables = [_contingency(labels, each, k) for each in found]
+    jaccards = [(t / (t.sum(axis=1, keepdims=True) + t.sum(axis=0) - t).clip(1)).max(axis=1) for t in tables]
     jaccard = np.mean(jaccards, axis=0).tolist()
     return Stability(patients=count, resamples=len(aris), ari=np.mean(aris), lowest_ari=min(aris), jaccard=jaccard)
 

@@ -14,7 +14,7 @@ from plaque_core.histology.model import ClusterModel, load_model
 from plaque_core.histology.scores import Clustering
 from plaque_core.histology.settings import HistologySettings
 from plaque_core.histology.stored import reading
-from plaque_core.runs import STATUS
+from plaque_core.runs import SETTINGS, STATUS
 
 if TYPE_CHECKING:
     from plaque_core.histology.sizes import Sweep
@@ -62,5 +62,5 @@ def open_run(folder: str | Path) -> Finished:
 
         sweep = Sweep.read(folder)
     return Finished(
-        folder, HistologySettings.load(folder / "settings.toml"), index, members, model, clustering, gallery, sweep
+        folder, HistologySettings.load(folder / SETTINGS), index, members, model, clustering, gallery, sweep
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+import pandas as pd
 from PIL import Image
 
 from plaque_core.errors import PlaqueError
@@ -19,8 +20,8 @@ from plaque_core.histology.settings import HistologySettings
 from plaque_core.histology.sizes import Sweep
 from plaque_core.histology.slides import open_slide
 from plaque_core.parallel import Workers
-from plaque_core.runs import OutputFolder, Status
-from plaque_core.tables import write_csv, write_frame
+from plaque_core.runs import REPORT, OutputFolder, Status
+from plaque_core.tables import write_frame
 
 Illustrator = Callable[[Sequence[Typical]], Image.Image]
 
@@ -41,12 +42,7 @@ def publish_clusters(
     _protect_decisions(folder, model)
     results = write_results(folder.stage, members, model, clustering, workers)
     workers.progress("Writing the report", 0, 1)
-    by_name = {member.case.name: (member.case.path, member.record.facts.settings) for member in members}
-    strip = (
-        illustrate(results.typical)
-        if illustrate
-        else draw_gallery(results.typical, lambda name: open_slide(*by_name[name]))
-    )
+    strip = illustrate(results.typical) if illustrate else _from_slides(results.typical, members)
     strip.save(folder.stage(GALLERY), compress_level=1)
     values = draw([member.source for member in members], settings.seed).evened(model.stain)
     statistics = feature_statistics(model.settings.features, values, model.predict(values), "cluster")
@@ -62,15 +58,13 @@ def publish_clusters(
     pages.add_features(page, model, values, statistics)
     if clustering:
         clustering.write(folder.stage(CLUSTERING))
-        write_csv(
-            folder.stage("k_curve.csv"), dict(clustering.curve[0]), [list(dict(p).values()) for p in clustering.curve]
-        )
+        write_frame(folder.stage("k_curve.csv"), pd.DataFrame(map(dict, clustering.curve)))
         pages.add_fit(page, clustering, results)
     if sweep:
         sweep.write(folder.staging)
         pages.add_sweep(page, sweep)
     pages.add_methods(page, members, methods.clustering_sentences(model, clustering))
-    page.write(folder.stage("report.html"))
+    page.write(folder.stage(REPORT))
 
 
 def publish_sweep(
@@ -81,7 +75,7 @@ def publish_sweep(
     page = pages.start("Patch-size sweep", members, statuses)
     pages.add_sweep(page, sweep)
     pages.add_methods(page, members, methods.sweep_sentences(settings), sizes=settings.sizes)
-    page.write(folder.stage("report.html"))
+    page.write(folder.stage(REPORT))
 
 
 def with_earlier_decisions(folder: OutputFolder, found: Clustering) -> Clustering:
@@ -91,6 +85,11 @@ def with_earlier_decisions(folder: OutputFolder, found: Clustering) -> Clusterin
         if earlier.same_clusters(found.model):
             return found.replace(model=found.model.replace(clusters=earlier.clusters))
     return found
+
+
+def _from_slides(patches: Sequence[Typical], members: list[Member]) -> Image.Image:
+    files = {member.case.name: (member.case.path, member.record.facts.settings) for member in members}
+    return draw_gallery(patches, lambda name: open_slide(*files[name]))
 
 
 def _protect_decisions(folder: OutputFolder, model: ClusterModel) -> None:

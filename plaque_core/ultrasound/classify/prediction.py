@@ -159,6 +159,18 @@ def _publish(folder: OutputFolder, card: Card, results: list[_Result], statuses:
     page = Page("Predictions")
     page.text(f"{card.summary} {CAUTION}")
     page.warnings([*pages.left_out(statuses), *(text for text, applies in warnings.items() if applies)])
+    _add_cases(page, card, results)
+    if not known:
+        _add_scores(folder, page, card, results)
+    if explain:
+        page.heading("Grad-CAM")
+        page.text("Bright is what spoke for the predicted class. The folder overlays has a picture for every case.")
+        page.pictures([_picture(folder, each) for each in results[:_MOST_PICTURES]], small=True)
+    pages.add_statuses(page, statuses)
+    page.write(folder.stage(REPORT))
+
+
+def _add_cases(page: Page, card: Card, results: list[_Result]) -> None:
     page.heading("Cases")
     page.table(
         ["Case", "Label", "Predicted", *(f"p {name}" for name in card.classes), "Like the training cases"],
@@ -169,14 +181,6 @@ def _publish(folder: OutputFolder, card: Card, results: list[_Result], statuses:
     )
     if len(results) > _MOST_ROWS:
         page.text(f"predictions.csv has all {len(results):,}.")
-    if not known:
-        _add_scores(folder, page, card, results)
-    if explain:
-        page.heading("Grad-CAM")
-        page.text("Bright is what spoke for the predicted class. The folder overlays has a picture for every case.")
-        page.pictures([_picture(folder, each) for each in results[:_MOST_PICTURES]], small=True)
-    pages.add_statuses(page, statuses)
-    page.write(folder.stage(REPORT))
 
 
 def _add_scores(folder: OutputFolder, page: Page, card: Card, results: list[_Result]) -> None:

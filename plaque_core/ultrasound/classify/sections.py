@@ -74,10 +74,6 @@ def add_biomarkers(page: Page, points: pd.DataFrame, correlations: pd.DataFrame,
         figure = figures.draw_points(points, output, biomarkers.MARKERS)
         page.pictures([Picture.of(figure, "Held-out output, with a dot for each patient and a cross for each class.")])
     names = {"a": biomarkers.MARKERS, "b": biomarkers.MARKERS}
-    page.table(["", "Against", "In class", "Patients", "Spearman", "p, unadjusted"], _rows(correlations.replace(names)))
+    page.table(["", "Against", "In class", "Patients", "Spearman", "p, unadjusted"], correlations.replace(names).values)
     header = ["", "Against", "From the centre of", "To that of", "Distance", "In standard deviations"]
-    page.table(header, _rows(centres.replace(names)))
-
-
-def _rows(table: pd.DataFrame) -> list[list[object]]:
-    return table.astype(object).to_numpy().tolist()
+    page.table(header, centres.replace(names).values)

@@ -82,9 +82,8 @@ class _Gallery:
             if row in shown:
                 heat, verdict = said.gradcam(), f"taken for {said.predicted} ({said.probabilities[said.predicted]:.2f})"
                 caption = f"{case.name}: {label}, {verdict}." + " Its map is empty." * (not heat.any())
-                self.pictures.append(
-                    (said.probabilities[label], Picture.of(pictures.overlay(said.sample, heat), caption))
-                )
+                picture = Picture.of(pictures.overlay(said.sample, heat), caption)
+                self.pictures.append((said.probabilities[label], picture))
 
 
 def _publish(
