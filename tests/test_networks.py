@@ -160,6 +160,7 @@ def test_a_failed_download_is_an_error(name, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     monkeypatch.setattr(torch.hub, "download_url_to_file", unreachable)
     monkeypatch.setattr(timm.models._hub, "hf_hub_download", unreachable)
+    monkeypatch.setattr("huggingface_hub.file_exists", lambda *_: True)
 
     with pytest.raises(PlaqueError, match=r"could not be downloaded \(no route\); give a file with --weights"):
         networks.load_backbone(name)

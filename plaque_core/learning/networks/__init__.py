@@ -1,4 +1,4 @@
-"""Neural networks on uint8 images. All of torch lives here, with no other need than timm, safetensors and NumPy."""
+"""Neural networks on uint8 images. All of torch lives here, and needs only timm and what that brings."""
 
 import ctypes
 import sys

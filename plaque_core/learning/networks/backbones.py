@@ -1,8 +1,7 @@
 """Names and files to networks. Weights arrive whole or not at all: nothing starts at random unless it is asked to."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -19,6 +18,7 @@ from plaque_core.errors import PlaqueError
 from plaque_core.learning.catalogue import HUB, RANDOM, SCRATCH, TRANSFER, Device, architecture_of
 from plaque_core.learning.networks import bodies
 from plaque_core.learning.networks.devices import choose_device, seeded
+from plaque_core.learning.networks.downloads import downloading
 from plaque_core.learning.networks.network import Design, Network
 from plaque_core.learning.networks.weights import fill, read_state
 
@@ -37,7 +37,7 @@ def load_backbone(
     design, place = _sized(design_of(name), size, None, None), choose_device(device)
     with seeded(seed, place):
         if weights is None and design.architecture not in SCRATCH:
-            with _downloading(name):
+            with downloading(name):
                 body = _body(design, source=architecture_of(name))
         else:
             body = _body(design)
@@ -113,7 +113,7 @@ def design_of(name: str) -> Design:
 
 
 def _from_hub(name: str) -> Design:
-    with _downloading(name):
+    with downloading(name):
         published, architecture, options = load_model_config_from_hf(name.removeprefix(HUB))
         size = 224 if "dinov2" in architecture else published["input_size"][-1]
         kept = {key: value for key, value in options.items() if not _names_a_source(key)}
@@ -141,18 +141,6 @@ def _body(design: Design, classes: int = 0, source: str | None = None) -> Any:
     fixed = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
     options: dict[str, Any] = design.options | {"num_classes": classes, "img_size": design.size if fixed else None}
     return timm.create_model(source or name, pretrained=bool(source), **options)
-
-
-@contextmanager
-def _downloading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # each of three download clients has its own
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:160].rstrip(".")
-        raise PlaqueError(
-            f"The weights of {name} could not be downloaded ({cause}); give a file with --weights.",
-            "weights",
-        ) from error
 
 
 def _network(body: Any, design: Design) -> Network:
