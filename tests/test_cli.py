@@ -221,3 +221,17 @@ def test_examples_run(script, tmp_path):
     subprocess.run([sys.executable, Path(__file__).parents[1] / "examples" / script, tmp_path], check=True)
 
     assert (tmp_path / "results/report.html").exists()
+
+
+def test_the_results_say_how_a_slide_was_read_and_what_its_lumen_holds(tmp_path):
+    image = two_textures(2)
+    image[200:300, 300:400] = glass(100, 100)
+    slide = write(tmp_path / "a.tif", image.repeat(4, 0).repeat(4, 1), 0.5, (1, 2), None)
+
+    plaque("histology", "run", slide, "--out", tmp_path / "out", "--k", 2, "--max-k", 3)
+
+    row = table(tmp_path / "out/slides.csv").iloc[0]
+    assert row[["reader", "level", "pixel_size_um", "resolution_um"]].tolist() == ["tifffile", 1, 0.5, 2]
+    assert "TIFF" in row.pixel_size_source
+    assert row[["tissue_area_mm2", "enclosed_empty_area_mm2"]].tolist() == pytest.approx([0.44, 0.04], abs=0.002)
+    assert "without a colour profile" in (tmp_path / "out/report.html").read_text("utf-8")
