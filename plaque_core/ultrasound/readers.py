@@ -59,7 +59,7 @@ def agreement(a: str | Path, b: str | Path, out: str | Path) -> Run:
 
 
 def _read(path: Path) -> pd.DataFrame:
-    rows = read_cases(path, (*_TEXT, *COLUMNS))
+    rows = read_cases(path, (*_TEXT, *COLUMNS), results=True)
     header = list(rows[0].cells)
     ours = header[header.index("pixels_id") :] if "pixels_id" in header else header  # a case table's columns come first
     numeric = [name for name in ours if _is_measure(name)]
