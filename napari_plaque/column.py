@@ -17,6 +17,19 @@ def open_report(folder: Path) -> None:
     QDesktopServices.openUrl(QUrl.fromLocalFile(str(folder.absolute() / "report.html")))
 
 
+class ReportButton(QPushButton):
+    """Disabled until it is offered a run's folder."""
+
+    def __init__(self) -> None:
+        super().__init__("Open report")
+        self.clicked.connect(lambda *_: open_report(self._folder))
+        self.offer(None)
+
+    def offer(self, folder: Path | None) -> None:
+        self._folder = folder or Path()
+        self.setEnabled(folder is not None)
+
+
 class Column(QScrollArea):
     def __init__(self) -> None:
         super().__init__()
@@ -47,6 +60,10 @@ class Column(QScrollArea):
             setattr(self, name, button := QPushButton(text))
             button.clicked.connect(lambda *_, action=action: action())
         return self.add_row(*(getattr(self, name) for name in actions), to=to)
+
+    def add_run_buttons(self, to: Any = None, **actions: tuple[str, Callable[[], Any]]) -> None:
+        """The same, with a `report_button` at the end of the row."""
+        self.report_button = self.add(ReportButton(), self.add_buttons(to, **actions).layout())
 
     def add_folded(self, title: str, to: Any = None) -> QCollapsible:
         folded = self.add(QCollapsible(title), to)

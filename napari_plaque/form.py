@@ -7,8 +7,11 @@ from typing import Any
 from magicgui import widgets
 from psygnal import Signal
 
+from plaque_core.cases import TABLE_SUFFIXES
 from plaque_core.settings import Settings
 
+TABLES = f"Tables (*{' *'.join(TABLE_SUFFIXES)})"
+"""A file dialog's filter."""
 _SHOWN = {"kmeans": "k-means", "gmm": "Gaussian mixture", "qupath": "QuPath's"}
 
 

@@ -4,10 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from napari import Viewer
-from napari.utils.notifications import show_error
 
+from napari_plaque.runner import reported
 from plaque_core.cases import TABLE_SUFFIXES
-from plaque_core.errors import PlaqueError
 from plaque_core.histology.inputs import first_dicom, is_zarr
 from plaque_core.ultrasound.recognise import is_ultrasound
 from plaque_core.ultrasound.wall.settings import SCANS
@@ -47,13 +46,11 @@ def view(viewer: Viewer, path: Path | None) -> None:
     if path and (is_folder_of_slides(path) or path.suffix.lower() in TABLE_SUFFIXES):
         open_widget(viewer, "Batch").slides.value = path
         return
-    try:
-        if path:
-            from napari_plaque.reader import read
+    if path:
+        from napari_plaque.reader import read
 
+        with reported():
             for data, options, kind in read(path):
                 getattr(viewer, f"add_{kind}")(data, **options)
-    except PlaqueError as error:
-        show_error(str(error))
     if not (path and is_run(path)):
         open_widget(viewer, "1 Mask")

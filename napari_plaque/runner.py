@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from napari.utils.notifications import show_error
@@ -19,6 +20,15 @@ _TICK_SECONDS = 0.4
 
 Show = Callable[[Any], Iterable[object] | None]
 """Takes a result on the main thread. If it yields, the window gets to redraw at each yield."""
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Show bad input as a notification, and go on."""
+    try:
+        yield
+    except PlaqueError as error:
+        show_error(str(error))
 
 
 class Job(QObject):

@@ -15,10 +15,10 @@ from napari_plaque.classifiers.heat import HeatLayers
 from napari_plaque.column import Column
 from napari_plaque.form import Form
 from napari_plaque.layers import ROLE
-from napari_plaque.runner import Runner
+from napari_plaque.runner import Runner, reported
 from napari_plaque.ultrasound.canvas import SCAN, areas_on
 from napari_plaque.ultrasound.images import placement_of, reading_of
-from napari_plaque.ultrasound.marking import Marking, reported
+from napari_plaque.ultrasound.marking import Marking
 from napari_plaque.views import Table, Text
 from plaque_core import ultrasound
 from plaque_core.errors import PlaqueError

@@ -8,16 +8,13 @@ from typing import Any
 from magicgui.widgets import LineEdit
 from qtpy.QtWidgets import QPushButton
 
-from napari_plaque.column import Column, open_report
-from napari_plaque.form import Form, chosen_path, path_edit
-from napari_plaque.runner import Runner
-from napari_plaque.ultrasound.marking import reported
+from napari_plaque.column import Column, ReportButton
+from napari_plaque.form import TABLES, Form, chosen_path, path_edit
+from napari_plaque.runner import Runner, reported
 from napari_plaque.views import Text
 from plaque_core import ultrasound
 from plaque_core.errors import PlaqueError
 from plaque_core.ultrasound.classify.settings import DEFAULT_NETWORK, ImportSettings, PredictSettings
-
-TABLES = "Tables (*.csv *.tsv *.txt *.xlsx)"
 
 
 def outcome_of(run: Any) -> str:
@@ -34,12 +31,10 @@ class Batch:
         self.table, self.scans = path_edit("Case table", "r", filter=TABLES), path_edit("or folder", "d")
         self.folder = path_edit("Results", "d")
         column.add(column.labelled(self.table, self.scans, self.folder), to)
-        self.run_button, self.report_button = QPushButton("Classify all"), QPushButton("Open report")
+        self.run_button, self.report_button = QPushButton("Classify all"), ReportButton()
         self.run_button.clicked.connect(lambda *_: self.run())
-        self.report_button.clicked.connect(lambda *_: open_report(self._results))
-        self.report_button.setEnabled(False)
         column.add_row(self.run_button, self.report_button, to=to)
-        self.runner, self.summary, self._results = column.add(Runner()), column.add(Text()), Path()
+        self.runner, self.summary = column.add(Runner()), column.add(Text())
 
     def run(self) -> None:
         with reported():
@@ -50,9 +45,8 @@ class Batch:
             self.runner.start(partial(ultrasound.predict, model, inputs, folder, settings), self._show)
 
     def _show(self, run: Any) -> None:
-        self._results, done = run.folder, len(run.statuses) - len(run.failures)
-        self.summary.setText(f"{done} of {len(run.statuses)} scans classified.\n{outcome_of(run)}")
-        self.report_button.setEnabled(True)
+        self.summary.setText(f"{run.tally} scans classified.\n{outcome_of(run)}")
+        self.report_button.offer(run.folder)
 
 
 class Importer:

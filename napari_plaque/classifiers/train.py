@@ -8,12 +8,11 @@ from magicgui.widgets import LineEdit
 from napari import Viewer
 from qtpy.QtWidgets import QComboBox, QPushButton
 
-from napari_plaque.classifiers.files import TABLES, outcome_of
-from napari_plaque.column import Column, open_report
-from napari_plaque.form import Form, chosen_path, path_edit
+from napari_plaque.classifiers.files import outcome_of
+from napari_plaque.column import Column
+from napari_plaque.form import TABLES, Form, chosen_path, path_edit
 from napari_plaque.launch import open_widget
-from napari_plaque.runner import Runner
-from napari_plaque.ultrasound.marking import reported
+from napari_plaque.runner import Runner, reported
 from napari_plaque.views import Plot, Table, Text
 from plaque_core import ultrasound
 from plaque_core.errors import PlaqueError
@@ -30,7 +29,6 @@ _SHOWN = {"auc": "AUC", "accuracy": "Accuracy", "balanced_accuracy": "Balanced a
 
 
 class TrainWidget(Column):
-    report_button: QPushButton
     use_button: QPushButton
 
     def __init__(self, napari_viewer: Viewer) -> None:
@@ -43,7 +41,7 @@ class TrainWidget(Column):
         self._add_settings()
         self.add_buttons(
             run_button=("Train", self.run),
-            report_button=("Open report", lambda: open_report(self._results)),
+            report=True,
             use_button=("Use the model", self.use_model),
         )
         self.runner, self.summary, self.table = self.add(Runner()), self.add(Text()), self.add(Table())
@@ -117,8 +115,8 @@ class TrainWidget(Column):
         self.table.fill([], [])
         for plot in (self.losses, self.roc):
             plot.draw(None, print, 0)
-        for button in (self.report_button, self.use_button):
-            button.setEnabled(False)
+        self.report_button.offer(None)
+        self.use_button.setEnabled(False)
 
     def _draw(self) -> None:
         if self.curves and not (self.losses.busy or self.roc.busy):
@@ -135,7 +133,7 @@ class TrainWidget(Column):
     def _finished(self, run: Any) -> None:
         self._results = run.folder
         self.summary.setText(outcome_of(run))
-        self.report_button.setEnabled(True)
+        self.report_button.offer(run.folder)
 
     def _trained(self, run: Any) -> None:
         from plaque_core.ultrasound.classify.classifier import CARD, Card

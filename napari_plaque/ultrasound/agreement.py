@@ -1,12 +1,10 @@
 """Two readers' results side by side."""
 
-from pathlib import Path
 from typing import Any
 
 from napari.utils.notifications import show_error
-from qtpy.QtWidgets import QPushButton
 
-from napari_plaque.column import Column, open_report
+from napari_plaque.column import Column
 from napari_plaque.form import chosen_path, path_edit
 from napari_plaque.runner import Runner
 from napari_plaque.views import Table, Text
@@ -14,18 +12,12 @@ from plaque_core import ultrasound
 
 
 class AgreementWidget(Column):
-    report_button: QPushButton
-
     def __init__(self) -> None:
         super().__init__()
         self.add(Text("Compare two readers or two passes. Give the folder that each was measured into."))
         self.a, self.b, self.folder = (path_edit(label, "d") for label in ("Reading A", "Reading B", "Results"))
         self.add(self.labelled(self.a, self.b, self.folder))
-        self._results = Path()
-        self.add_buttons(
-            run_button=("Compare", self.run), report_button=("Open report", lambda: open_report(self._results))
-        )
-        self.report_button.setEnabled(False)
+        self.add_run_buttons(run_button=("Compare", self.run))
         self.runner, self.table = self.add(Runner()), self.add(Table())
         self._column.addStretch(1)
 
@@ -41,7 +33,7 @@ class AgreementWidget(Column):
 
         from plaque_core.ultrasound.plaque import MEASURES
 
-        self._results, table = run.folder, pd.read_csv(run.folder / "agreement.csv")
+        table = pd.read_csv(run.folder / "agreement.csv")
         rows = [(MEASURES[r.measure], r.cases, r.icc, r.bias) for r in table.itertuples() if r.measure in MEASURES]
         self.table.fill(["Measure", "Cases", "ICC", "A less B"], rows)
-        self.report_button.setEnabled(True)
+        self.report_button.offer(run.folder)

@@ -1,20 +1,18 @@
 """Find the artery on the scan in view, and correct its lines by hand."""
 
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari import Viewer
 from qtpy.QtWidgets import QPushButton
 
-from napari_plaque.column import Column, open_report
+from napari_plaque.column import Column
 from napari_plaque.form import Form, chosen_path, path_edit
 from napari_plaque.launch import open_widget
 from napari_plaque.layers import Placement
-from napari_plaque.runner import Runner
+from napari_plaque.runner import Runner, reported
 from napari_plaque.ultrasound.canvas import SCAN
 from napari_plaque.ultrasound.images import chosen_image, frame_of, placement_of, reading_of, show_frame
-from napari_plaque.ultrasound.marking import reported
 from napari_plaque.ultrasound.wall_layers import LINES, WallLayers
 from napari_plaque.ultrasound.worklist import WorklistWidget, reader_field
 from napari_plaque.views import Table, Text
@@ -38,7 +36,6 @@ class WallWidget(Column):
     loop_button: QPushButton
     discard_button: QPushButton
     suggest_button: QPushButton
-    report_button: QPushButton
 
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
@@ -48,7 +45,6 @@ class WallWidget(Column):
         self._subject: tuple[Any, ...] = ()
         self._heard: WorklistWidget | None = None
         self._fitted: object = None
-        self._results = Path()
         self._follow, self._live = self.timer(30, self._followed), self.timer(30, partial(self._measure, save=False))
         self._add_controls()
         self._add_batch()
@@ -83,12 +79,7 @@ class WallWidget(Column):
         self.scans, self.cases = path_edit("Folder of scans", "d"), path_edit("or case table", "r")
         self.reference, self.folder = path_edit("Reference", "d", tooltip="Optional"), path_edit("Results", "d")
         self.add(self.labelled(self.scans, self.cases, self.reference, self.folder), to)
-        self.add_buttons(
-            to,
-            batch_button=("Measure all", self.run_batch),
-            report_button=("Open report", lambda: open_report(self._results)),
-        )
-        self.report_button.setEnabled(False)
+        self.add_run_buttons(to, batch_button=("Measure all", self.run_batch))
         self.batch_runner, self.summary = self.add(Runner()), self.add(Text())
 
     @property
@@ -147,9 +138,8 @@ class WallWidget(Column):
             self.batch_runner.start(lambda workers: wall.measure_walls(inputs, folder, settings, workers), self._ran)
 
     def _ran(self, run: Any) -> None:
-        self._results, count = run.folder, len(run.statuses)
-        self.summary.setText(f"{count - len(run.failures)} of {count} measured; the report has the details.")
-        self.report_button.setEnabled(True)
+        self.summary.setText(f"{run.tally} measured; the report has the details.")
+        self.report_button.offer(run.folder)
 
     def _source(self) -> tuple["Reading", Placement]:
         if (worklist := self.worklist) and worklist.reading:

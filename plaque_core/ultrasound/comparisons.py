@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import stats
 
 from plaque_core.cases import MISSING
-from plaque_core.groups import holm, rank_test, rank_test_name
+from plaque_core.groups import holm, rank_test, rank_test_name, spearman
 
 MAX_GROUPS = 8
 
@@ -43,8 +43,9 @@ def correlate(table: pd.DataFrame, measures: Sequence[str], others: pd.DataFrame
     pairs = [(one, other) for other in others for one in measures]
     for one, other in pairs + [(one, other) for index, one in enumerate(measures) for other in measures[index + 1 :]]:
         both = numbers[[one, other]].dropna().groupby(patient).mean()
-        if len(both) > 2 and both.nunique().min() > 1:
-            rows.append((one, other, len(both), *_spearman(both[one].to_numpy(), both[other].to_numpy())))
+        rho, p = spearman(both[one], both[other])
+        if not np.isnan(rho):
+            rows.append((one, other, len(both), rho, p))
     found = pd.DataFrame(rows, columns=["measure", "against", "patients", "rho", "p"])
     return found.assign(p_holm=found.p.groupby(found.against.isin(others.columns)).transform(holm))
 
@@ -54,14 +55,6 @@ def numeric_columns(about: pd.DataFrame) -> pd.DataFrame:
     text = about.mask(about.map(lambda cell: cell.upper() in (*MISSING, "-")))
     numbers = text.apply(lambda column: pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce"))
     return numbers.loc[:, (numbers.count() == text.count()) & (text.count() > 0)].astype(float)
-
-
-def _spearman(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
-    """SciPy's approximate p is 0 for three patients in a line, so a few patients get the exact one."""
-    rho, p = stats.spearmanr(x, y)
-    if len(x) <= 7:
-        p = stats.pearsonr(stats.rankdata(x), stats.rankdata(y), method=stats.PermutationMethod(n_resamples=5040))[1]
-    return rho, max(p, 1 / special.factorial(len(x)))  # no order is rarer than one in n!
 
 
 def _test(wide: pd.DataFrame) -> tuple[str, int, float]:

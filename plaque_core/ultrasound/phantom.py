@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
-from plaque_core.errors import PlaqueError
+from plaque_core.errors import writing_in
 from plaque_core.outlines import rasterise
 from plaque_core.tables import write_csv
 from plaque_core.ultrasound.settings import Role
@@ -74,7 +74,7 @@ def draw_carotid(
 def write_sample(folder: Path, count: int = 12) -> Path:
     """Write scans, their outlines and a case table with the true values, unless they are there. Return the table."""
     table, random, rows = folder / "cases.csv", np.random.default_rng(0), []
-    try:
+    with writing_in(folder):
         folder.mkdir(parents=True, exist_ok=True)
         for number in range(1, count + 1):
             label, level = ("echolucent", 20) if number % 2 else ("echogenic", 65)
@@ -89,6 +89,4 @@ def write_sample(folder: Path, count: int = 12) -> Path:
         if not table.exists():
             truths = (f"true_{name}" for name in phantom.truth)
             write_csv(table, ["image", "roi", "patient", "label", "pixel_size_mm", *truths], rows)
-    except OSError as error:
-        raise PlaqueError(f"{folder} cannot be written: {error.strerror}.") from error
     return table

@@ -9,7 +9,7 @@ import pandas as pd
 from plaque_core.cases import MISSING
 from plaque_core.report import Page, Picture, Swatch
 from plaque_core.runs import REPORT, OutputFolder, Status
-from plaque_core.tables import shown, write_csv, write_frame
+from plaque_core.tables import carried, shown, write_csv, write_frame
 from plaque_core.ultrasound import comparisons, figures
 from plaque_core.ultrasound.echogenicity import BAND_COLOURS, BANDS
 from plaque_core.ultrasound.inputs import RUN_TABLE, Case, route
@@ -29,7 +29,7 @@ def publish(
     statuses: Sequence[Status],
     settings: UltrasoundSettings,
 ) -> None:
-    table, carried = case_table([(case, out.message, out.values) for case, out in measured])
+    table, further = case_table([(case, out.message, out.values) for case, out in measured])
     curves = np.array([outcome.curve for _, outcome in measured])
     write_frame(folder.stage(MEASUREMENTS), table)
     rows = ((case.image, case.name, outcome.values["normalised"], *outcome.curve) for case, outcome in measured)
@@ -48,7 +48,7 @@ def publish(
     measures = [name for name in MEASURES if pooled[name].notna().any()]
     _summary(page, pooled, measures, curves[pooled.index])
     _groups(page, folder, pooled, measures)
-    _correlations(page, folder, pooled, measures, carried)
+    _correlations(page, folder, pooled, measures, further)
     _cases(page, table, measured, statuses)
     page.heading("Methods")
     page.text(_methods(table, settings))
@@ -71,18 +71,13 @@ def write_run_table(folder: OutputFolder, name: str, cases: list[Case]) -> None:
 
 
 def case_table(measured: Sequence[tuple[Case, str, Mapping[str, object]]]) -> tuple[pd.DataFrame, list[str]]:
-    """A case table's column that has the name of one of ours is kept as `table_<name>`."""
+    """Return a row for each case, and the names of the further columns that came from its case table."""
     ours = pd.DataFrame([{"name": case.name, "notes": notes, **values} for case, notes, values in measured])
     about = pd.DataFrame([{"patient": "", "label": ""} | case.about for case, *_ in measured]).fillna("")
-    for name in [name for name in about if name in ours]:
-        free = f"table_{name}"
-        while free in about:
-            free = f"table_{free}"
-        about = about.rename(columns={name: free})
+    about = carried(about, ours)
     image = pd.Series([case.image for case, *_ in measured], name="image")
-    return pd.concat([image, about, ours], axis=1), [
-        n for n in about if n not in ("patient", "side", "plaque", "label")
-    ]
+    further = [name for name in about if name not in ("patient", "side", "plaque", "label")]
+    return pd.concat([image, about, ours], axis=1), further
 
 
 def _warnings(table: pd.DataFrame, statuses: Sequence[Status]) -> list[str]:
@@ -151,8 +146,8 @@ def _groups(page: Page, folder: OutputFolder, table: pd.DataFrame, measures: lis
     page.pictures([Picture.of(figures.draw_groups(dots), "Each dot is a patient.")])
 
 
-def _correlations(page: Page, folder: OutputFolder, table: pd.DataFrame, names: list[str], carried: list[str]) -> None:
-    others = comparisons.numeric_columns(table[carried]) if carried else table[[]]
+def _correlations(page: Page, folder: OutputFolder, table: pd.DataFrame, names: list[str], further: list[str]) -> None:
+    others = comparisons.numeric_columns(table[further]) if further else table[[]]
     found = comparisons.correlate(table, names, others.iloc[:, :_MAX_COVARIATES])
     if found.empty:
         return
@@ -162,7 +157,7 @@ def _correlations(page: Page, folder: OutputFolder, table: pd.DataFrame, names: 
         f"Spearman's rho over patients' means: with the case table's columns of numbers (the first {_MAX_COVARIATES}),"
         " then between the measures. p is corrected within each of those two sets by Holm's method."
     )
-    if "grade" in carried and "grade" not in others:
+    if "grade" in further and "grade" not in others:
         page.warnings(["The grades are not all numbers, so they have no order to correlate with."])
     worded = found.replace({"measure": MEASURES, "against": MEASURES})
     page.table(["Measure", "Against", "Patients", "rho", "p", "p, corrected"], worded.itertuples(index=False))
@@ -172,7 +167,7 @@ def _cases(
     page: Page, table: pd.DataFrame, measured: Sequence[tuple[Case, Outcome]], statuses: Sequence[Status]
 ) -> None:
     page.heading("Cases")
-    if failed := [(row.name, row.status, row.message) for row in statuses if row.status != "ok"]:
+    if failed := [(row.name, row.status, row.message) for row in statuses if not row.ok]:
         page.table(["Not measured", "Status", "Cause"], failed)
     columns = (
         table.name,
@@ -218,6 +213,5 @@ def _methods(table: pd.DataFrame, settings: UltrasoundSettings) -> str:
         " inside the outline, and AUCPDC the sum of the cumulative distribution over levels 0 to 254, which is 255 less"
         " the mean. Black is below 25 and white above 124. Grey bands, the largest dark area, surface roughness and"
         " diameter reduction are proxies from one frame, not histology or a stenosis grade."
-        + texture
-        * bool(table.texture_px_per_mm.notna().any())
+        + (texture if table.texture_px_per_mm.notna().any() else "")
     )

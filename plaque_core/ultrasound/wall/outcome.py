@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from plaque_core.errors import PlaqueError
+from plaque_core.errors import concerning
 from plaque_core.parallel import Workers
 from plaque_core.report import Picture
 from plaque_core.ultrasound.batch import Result
@@ -73,10 +73,8 @@ def _found(case: Case, settings: WallSettings, workers: Workers) -> tuple[Loop, 
 def _corrected(case: Case, reader: str, settings: WallSettings) -> tuple[Loop, list[str]]:
     tracing = Tracing.read(path := tracing_file(case, reader))
     scan = open_scan(case.path, tracing.frame, case.settings.bit_depth)
-    try:
+    with concerning(path):
         artery = tracing.artery(scan, settings)
-    except PlaqueError as error:
-        raise PlaqueError(f"{path}: {error}", error.status) from error
     where = f" on frame {scan.frame}" * (scan.frames > 1)
     return Loop(artery, []), [f"The lines are those that {reader} saved{where}.", *tracing.notes(scan)]
 

@@ -110,7 +110,7 @@ def _agreement(page: Page, folder: OutputFolder, done: Done, given: int) -> None
 
 def _cases(page: Page, table: pd.DataFrame, statuses: Sequence[Status]) -> None:
     page.heading("Cases")
-    if failed := [(row.name, row.status, row.message) for row in statuses if row.status != "ok"]:
+    if failed := [(row.name, row.status, row.message) for row in statuses if not row.ok]:
         page.table(["Not measured", "Status", "Cause"], failed)
     rows = []
     for row in table.to_dict("records"):
