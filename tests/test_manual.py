@@ -11,7 +11,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def test_the_page_of_commands_is_current():
-    script = runpy.run_path(ROOT / "docs/commands.py")
+    script = runpy.run_path(str(ROOT / "docs/commands.py"))
 
     assert script["PAGE"].read_text("utf-8") == script["current"](), "run python docs/commands.py"
 
