@@ -1,12 +1,10 @@
 """A histology run beside an ultrasound run."""
 
-from pathlib import Path
 from typing import Any
 
 from napari.utils.notifications import show_error
-from qtpy.QtWidgets import QPushButton
 
-from napari_plaque.column import Column, open_report
+from napari_plaque.column import Column
 from napari_plaque.form import chosen_path, path_edit
 from napari_plaque.runner import Runner
 from napari_plaque.views import Table, Text
@@ -15,8 +13,6 @@ _SHOWN = 20
 
 
 class JoinWidget(Column):
-    report_button: QPushButton
-
     def __init__(self) -> None:
         super().__init__()
         self.add(
@@ -26,11 +22,7 @@ class JoinWidget(Column):
             path_edit(label, "d") for label in ("Histology", "Plaque measures", "Wall", "Results")
         ]
         self.add(self.labelled(*fields))
-        self._results = Path()
-        self.add_buttons(
-            run_button=("Join", self.run), report_button=("Open report", lambda: open_report(self._results))
-        )
-        self.report_button.setEnabled(False)
+        self.add_run_buttons(run_button=("Join", self.run))
         self.runner, self.summary, self.table = self.add(Runner()), self.add(Text()), self.add(Table())
         self._column.addStretch(1)
 
@@ -51,8 +43,8 @@ class JoinWidget(Column):
     def _show(self, run: Any) -> None:
         import pandas as pd
 
-        self._results, table = run.folder, pd.read_csv(run.folder / "correlations.csv", nrows=_SHOWN)
+        table = pd.read_csv(run.folder / "correlations.csv", nrows=_SHOWN)
         rows = table[["cluster_name", "measure", "rho", "p_holm"]].itertuples(index=False)
         self.summary.setText(run.statuses[0].message)
         self.table.fill(["Cluster", "Measure", "rho", "p, corrected"], rows)
-        self.report_button.setEnabled(True)
+        self.report_button.offer(run.folder)

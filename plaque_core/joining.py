@@ -61,7 +61,7 @@ def join(histology: str | Path, ultrasound: str | Path | Sequence[str | Path], o
 
 def _read(path: Path, numbers: Sequence[str], texts: Sequence[str] = ()) -> pd.DataFrame:
     """As a case table, so that one that has been through a spreadsheet still reads."""
-    rows = read_cases(path, ["patient", "side", *texts, *numbers])
+    rows = read_cases(path, ["patient", "side", *texts, *numbers], results=True)
     table = pd.DataFrame([row.cells for row in rows]).reindex(columns=["patient", "side", *texts], fill_value="")
     values = {name: np.array([row.number_in(name) for row in rows], float) for name in numbers if name in rows[0].cells}
     side = table.side.str.casefold().replace(_SIDES)

@@ -17,12 +17,13 @@ def runs(folder, slides, scans):
     (folder / "h").mkdir(), (folder / "u").mkdir()
     rows = [
         {"slide": n, "cluster": c, "area_mm2": a, "area_px": 1, "cluster_name": name, "patient": patient, "side": side}
+        | {"Cluster": "of the case table"}
         for n, (patient, side, *areas) in enumerate(slides)
         for c, (name, a) in enumerate(zip(("$Core$", "<b>Cap"), areas, strict=True), 1)
     ]
     case_table(folder / "h/composition.csv", rows)
-    keys = "patient", "side", "gsm", "normalised"
-    case_table(folder / "u/measurements.csv", [dict(zip(keys, scan, strict=True)) for scan in scans])
+    keys = "GSM", "patient", "side", "gsm", "normalised"  # the first is carried from a case table
+    case_table(folder / "u/measurements.csv", [dict(zip(keys, (0, *scan), strict=True)) for scan in scans])
     return folder / "h", folder / "u", folder / "out"
 
 

@@ -5,19 +5,16 @@ from typing import Any
 
 from napari import Viewer
 from napari.utils.notifications import show_error, show_info
-from qtpy.QtWidgets import QFileDialog, QPushButton
+from qtpy.QtWidgets import QFileDialog
 
-from napari_plaque.column import open_report
 from napari_plaque.form import chosen_path, path_edit
 from napari_plaque.histology.panel import Panel
+from napari_plaque.runner import reported
 from napari_plaque.views import Text
-from plaque_core.errors import PlaqueError
 from plaque_core.histology.settings import PRESETS, HistologySettings
 
 
 class SaveWidget(Panel):
-    report_button: QPushButton
-
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(
             napari_viewer,
@@ -25,8 +22,7 @@ class SaveWidget(Panel):
         )
         self.folder = path_edit("Folder", "d")
         self.add(self.labelled(self.folder))
-        self._saved = Path()
-        self.add_buttons(run_button=("Save", self.run), report_button=("Open report", lambda: open_report(self._saved)))
+        self.add_run_buttons(run_button=("Save", self.run))
         self.add(self.runner)
         self.summary = self.add(Text())
         self.add(Text("Fill in every step's settings at once:"))
@@ -35,7 +31,6 @@ class SaveWidget(Panel):
             default_button=("Defaults", lambda: self.session.set(**dict(PRESETS["default"]))),
             paper_button=("Paper's recipe", lambda: self.session.set(**dict(PRESETS["paper"]))),
         )
-        self.report_button.setEnabled(False)
         self.finish()
 
     def run(self) -> None:
@@ -47,18 +42,14 @@ class SaveWidget(Panel):
             return steps.saved(folder, *rest)
 
         def done() -> None:
-            self._saved = folder
             self.summary.setText(f"Saved to {folder}. Drop that folder on napari to reopen it.")
-            self.report_button.setEnabled(True)
+            self.report_button.offer(folder)
 
         self.session.run(self.runner, save, "clusters", then=done)
 
     def load(self, path: Path) -> None:
-        try:
+        with reported():
             self.session.set(**dict(HistologySettings.load(path)))
-        except PlaqueError as error:
-            show_error(str(error))
-        else:
             show_info(f"Loaded the settings in {path}.")
 
     def refresh(self) -> None:

@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 from scipy import ndimage
 
-from plaque_core.errors import PlaqueError
+from plaque_core.errors import writing_in
 from plaque_core.histology.slides.pixels import to_rgba
 from plaque_core.histology.slides.windows import reduce
 
@@ -61,7 +61,7 @@ def draw_artery(side: int = 4096, *, core: float = 1.0, seed: int = 0) -> Phanto
 def write_sample(folder: Path) -> Path:
     """Write the default artery and a picture of its regions into a folder, unless they are there. Return the slide."""
     slide, truth, draft = folder / "artery.tif", folder / "artery-regions.png", folder / ".artery.draft"
-    try:
+    with writing_in(folder):
         folder.mkdir(parents=True, exist_ok=True)
         if not slide.exists():
             phantom = draw_artery()
@@ -71,8 +71,6 @@ def write_sample(folder: Path) -> Path:
                 picture.save(truth)
             phantom.write(draft)
             draft.replace(slide)
-    except OSError as error:
-        raise PlaqueError(f"{folder} cannot be written: {error.strerror}.") from error
     return slide
 
 

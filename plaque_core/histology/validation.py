@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from plaque_core.cases import CLUTTER
-from plaque_core.errors import NothingAnalysed, PlaqueError
+from plaque_core.errors import PlaqueError
 from plaque_core.histology.cohort import Member
 from plaque_core.histology.finished import open_run
 from plaque_core.histology.model import ClusterModel
@@ -47,10 +47,7 @@ def validate(
                 statuses.append(Status(str(file), error.status, message, file.stem))
         if cells:
             _publish(folder, scored(pd.concat(cells, ignore_index=True)), finished.model, statuses)
-        result = folder.conclude(statuses, None, finished.settings)
-    if not cells:
-        raise NothingAnalysed(statuses[0].message, statuses[0].status)
-    return result
+        return folder.conclude(statuses, None, finished.settings)
 
 
 def _outline_files(path: Path) -> list[Path]:
@@ -108,7 +105,7 @@ def _publish(folder: OutputFolder, found: Validation, model: ClusterModel, statu
         return None if pd.isna(number) else Swatch(model.label(number), model.clusters[number].colour)
 
     page, overall = Page("Clusters against outlines"), found.scores.iloc[0]
-    page.warnings([row.message for row in statuses if row.status != "ok"])
+    page.warnings([row.message for row in statuses if not row.ok])
     page.text(
         f"Adjusted Rand index {shown(overall.ari)} and normalised mutual information {shown(overall.nmi)}, over "
         f"{overall.patches:,} patches of {len(found.scores) - 1} slide(s). 1 is full agreement, and an index of 0 is "
