@@ -39,11 +39,7 @@ class TrainWidget(Column):
         self._results = Path()
         self.add(Text("The case table needs the columns image and label, and should have patient and roi."))
         self._add_settings()
-        self.add_buttons(
-            run_button=("Train", self.run),
-            report=True,
-            use_button=("Use the model", self.use_model),
-        )
+        self.add_run_buttons(run_button=("Train", self.run), use_button=("Use the model", self.use_model))
         self.runner, self.summary, self.table = self.add(Runner()), self.add(Text()), self.add(Table())
         self.losses, self.roc = self.add(Plot(self.viewer)), self.add(Plot(self.viewer))
         self._add_folded()
