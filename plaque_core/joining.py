@@ -46,7 +46,7 @@ def join(histology: str | Path, ultrasound: str | Path | Sequence[str | Path], o
     table = shares.join(means, how="outer").sort_index().reset_index()
     table.insert(0, "patient", table.pop("key").map(pd.concat([slides, *scans]).groupby("key").patient.first()))
     percents = [name for name in shares if name.endswith("_percent")]
-    found = correlate(table.assign(name=""), measures, table[percents]).query("against in @percents")
+    found = correlate(table.assign(image=""), measures, table[percents]).query("against in @percents")
     names = {f"cluster_{n:g}_percent": name for n, name in slides.groupby("cluster").cluster_name.first().items()}
     found = found.assign(cluster_name=found.against.map(names)).sort_values("p", kind="stable")
     counts = f"{len(both)} of {len(shares)} arteries with histology and of {len(means)} with ultrasound have both."

@@ -13,6 +13,7 @@ import torch
 from labelled import SHAPE, by_brightness, disc, oval, speckle, table_in, write_cases
 from PIL import Image
 from safetensors.torch import save_file
+from scanning import dicom
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -165,6 +166,7 @@ def test_predict_scores_only_images_that_the_model_has_not_seen(two, tmp_path):
     assert table_in(tmp_path / "old").seen_in_training.all()
     assert not (tmp_path / "old/metrics.csv").exists()
     assert table_in(tmp_path / "out", "metrics.csv").value[0] == 1
+    assert "Held-out AUC" in ultrasound.predict(tmp_path / "knn", two, tmp_path / "old").notes[0]
     with pytest.raises(PlaqueError, match="holds the model"):
         ultrasound.predict(tmp_path / "knn/model", two, tmp_path / "knn")
 
@@ -286,6 +288,16 @@ def test_duplicates_share_a_fold_and_are_reported(tmp_path):
         ["again.jpg", "image01.png"],
     ]
     assert "1 of them under another label" in finished.notes[0]
+
+
+def test_frames_of_one_loop_share_a_fold_though_no_patient_is_named(tmp_path):
+    for loop in range(6):
+        dicom(tmp_path / f"{loop}.dcm", np.stack([speckle(2 * loop + frame) for frame in range(2)]))
+    cases = [{"image": f"{loop}.dcm", "frame": frame, "label": loop % 2} for loop in range(6) for frame in range(2)]
+
+    cohort, _ = cohort_of(write_cases(tmp_path, cases), folds="loo")
+
+    assert cohort.folds.tolist() == np.repeat(range(6), 2).tolist()
 
 
 def test_two_exposures_of_one_anatomy_are_no_duplicates():

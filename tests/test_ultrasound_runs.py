@@ -82,10 +82,16 @@ def test_a_missing_label_is_no_group(table, out):
     assert results(out, "groups").query("measure == 'gsm'").patients.tolist() == [3, 2]
 
 
+def test_two_plaques_on_a_scan_that_names_no_patient_are_one_patient():
+    table = pd.DataFrame({"patient": "", "label": "x", "image": [*"aab"], "name": [*"123"], "gsm": [10, 30, 50]})
+
+    assert patients_by_label(table, ["gsm"]).gsm.tolist() == [20, 50]
+
+
 def test_both_arteries_of_the_same_patients_are_tested_as_pairs():
     gsm = np.array([[10, 14], [50, 51], [30, 38], [70, 68], [20, 25], [90, 99]])
     table = pd.DataFrame(
-        {"patient": np.repeat([*"abcdef"], 2), "label": ["x", "y"] * 6, "gsm": gsm.ravel(), "name": ""}
+        {"patient": np.repeat([*"abcdef"], 2), "label": ["x", "y"] * 6, "gsm": gsm.ravel(), "image": ""}
     )
 
     row = compare_groups(patients_by_label(table, ["gsm"])).iloc[0]

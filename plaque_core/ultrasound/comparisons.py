@@ -13,8 +13,8 @@ MAX_GROUPS = 8
 
 
 def patient_of(table: pd.DataFrame) -> pd.Series:
-    """A scan without a patient counts as a patient of its own."""
-    return table.patient.where(table.patient != "", "\0" + table.name).rename("patient")
+    """A scan without a patient counts as a patient of its own, however many plaques or frames it has."""
+    return table.patient.where(table.patient != "", "\0" + table.image).rename("patient")
 
 
 def patients_by_label(table: pd.DataFrame, measures: Sequence[str]) -> pd.DataFrame:

@@ -14,15 +14,8 @@ from plaque_core.errors import PlaqueError
 from plaque_core.learning.folds import assign_folds, groups_of
 from plaque_core.parallel import Workers
 from plaque_core.runs import OutputFolder, Status, as_failure, digest, log, signature_of
+from plaque_core.ultrasound.classify import labels
 from plaque_core.ultrasound.classify.duplicates import Fingerprint, find_duplicates
-from plaque_core.ultrasound.classify.labels import (
-    class_names,
-    class_number,
-    label_of,
-    normal_label,
-    patient_of,
-    target_of,
-)
 from plaque_core.ultrasound.classify.samples import Preparation, Sample, measures_of, open_sample
 from plaque_core.ultrasound.classify.settings import LearningSettings, Region
 from plaque_core.ultrasound.inputs import Case, find_cases, with_reader
@@ -103,11 +96,11 @@ def gather(cases: list[Case], settings: LearningSettings, workers: Workers, *, g
     """Read the cases. If `graded`, the classes are the normal label and then the grades of the other cases."""
     if len(cases) > MAX_CASES:
         raise PlaqueError(f"{len(cases):,} cases are given, and training takes up to {MAX_CASES:,}.")
-    normal = normal_label(cases, settings.positive) if graded else None
-    target = partial(target_of, normal=normal)
+    normal = labels.normal_label(cases, settings.positive) if graded else None
+    target = partial(labels.target_of, normal=normal)
     labelled = [case for case in cases if target(case)]
-    names = class_names({*map(target, labelled)}, normal)
-    positive = None if graded else class_number(settings.positive, names)
+    names = labels.class_names({*map(target, labelled)}, normal)
+    positive = None if graded else labels.class_number(settings.positive, names)
     region, warnings = _region(labelled, settings, target)
     outcomes = list(zip(cases, attempted(cases, partial(_read, region, target), workers), strict=True))
     statuses = [
@@ -119,7 +112,7 @@ def gather(cases: list[Case], settings: LearningSettings, workers: Workers, *, g
     try:
         if lost := [name for number, name in enumerate(names) if number not in classes]:
             raise PlaqueError(f"No case labelled {lost[0]!r} could be used.", "label")
-        groups = groups_of([patient_of(case) for case in kept], duplicates := find_duplicates(prints))
+        groups = groups_of([*map(labels.unit_of, kept)], duplicates := find_duplicates(prints))
         folds = _folds(names, classes, groups, settings)
     except PlaqueError as error:
         raise _Unusable(error, statuses) from error
@@ -131,7 +124,9 @@ def gather(cases: list[Case], settings: LearningSettings, workers: Workers, *, g
 
 def _read(region: Region, target: Callable[[Case], str], case: Case) -> tuple[Sample, Fingerprint]:
     if not case.problem and not target(case):
-        raise PlaqueError(f"{case.image} has no {'grade' if label_of(case) else 'label'}, so it is left out.", "label")
+        raise PlaqueError(
+            f"{case.image} has no {'grade' if labels.label_of(case) else 'label'}, so it is left out.", "label"
+        )
     scan, sample = open_sample(case, region)
     if sample.region != region:
         raise PlaqueError(f"{case.image} has no plaque outline; draw one, or train with --region scan.", "outline")
@@ -190,7 +185,7 @@ def _folds(names: Sequence[str], classes: np.ndarray, groups: np.ndarray, settin
 def _warnings(
     cases: list[Case], samples: list[Sample], classes: np.ndarray, duplicates: list[tuple[int, int]]
 ) -> list[str]:
-    nameless = sum(not patient_of(case) for case in cases)
+    nameless = sum(not labels.patient_of(case) for case in cases)
     raw, unscaled = sum(each.normal is None for each in samples), sum(not each.spacing_mm for each in samples)
     conflicts, mixed = sum(classes[a] != classes[b] for a, b in duplicates), 0 < unscaled < len(cases)
     texts = {

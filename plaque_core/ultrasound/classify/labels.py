@@ -19,6 +19,11 @@ def patient_of(case: Case) -> str:
     return case.about.get("patient", "")
 
 
+def unit_of(case: Case) -> str:
+    """Its patient, or else its file, since all frames of one loop show one patient."""
+    return patient_of(case) or f"\0{case.location}"
+
+
 def normal_label(cases: list[Case], positive: str | None) -> str:
     labels = sorted({label_of(case) for case in cases} - {""})
     abnormal, named = class_number(positive, labels), [label for label in labels if label.casefold() == "normal"]

@@ -14,7 +14,7 @@ from plaque_core.ultrasound.classify.classifier import Prediction
 from plaque_core.ultrasound.classify.samples import Sample
 from plaque_core.ultrasound.inputs import Case
 
-_OVERLAY_SIDE, _CHANNELS = 340, 8
+_OVERLAY_SIDE, _MAP_SIDE, _CHANNELS = 340, 128, 8
 
 
 def map_files(case: Case) -> tuple[str, str]:
@@ -48,12 +48,12 @@ def _tints() -> np.ndarray:
     return np.rint(0.6 * heat * colours + (1 - 0.6 * heat) * grey).astype(np.uint8).reshape(-1, 3)
 
 
-def map_sheet(maps: Sequence[np.ndarray], side: int = 128) -> np.ndarray:
+def map_sheet(maps: Sequence[np.ndarray]) -> np.ndarray:
     """A uint8 sheet with a row for each layer, of the channels that vary most, each on its own scale."""
     rows = []
     for layer in maps:
         chosen = layer[np.argsort(-layer.std(axis=(1, 2)), kind="stable")[:_CHANNELS]]
         scaled = (255 * chosen / np.maximum(chosen.max(axis=(1, 2), keepdims=True), 1e-12)).astype(np.uint8)
-        tiles = [np.asarray(Image.fromarray(each).resize((side, side), Image.Resampling.NEAREST)) for each in scaled]
-        rows.append(np.hstack([np.pad(tile, 2, constant_values=255) for tile in tiles]))
+        tiles = [Image.fromarray(each).resize((_MAP_SIDE,) * 2, Image.Resampling.NEAREST) for each in scaled]
+        rows.append(np.hstack([np.pad(np.asarray(tile), 2, constant_values=255) for tile in tiles]))
     return np.vstack(rows)

@@ -28,7 +28,7 @@ from plaque_core.ultrasound.classify.classifier import (
     model_folder,
 )
 from plaque_core.ultrasound.classify.cohort import LEAST_PATIENTS, attempted
-from plaque_core.ultrasound.classify.labels import label_of, patient_of, target_of
+from plaque_core.ultrasound.classify.labels import label_of, target_of, unit_of
 from plaque_core.ultrasound.classify.samples import Preparation, Sample, open_sample
 from plaque_core.ultrasound.classify.settings import CAUTION, ImportSettings, PredictSettings
 from plaque_core.ultrasound.inputs import Case, find_cases, with_reader
@@ -191,7 +191,7 @@ def _add_scores(folder: OutputFolder, page: Page, card: Card, results: list[_Res
     kept = [(each, numbers[label]) for each, label in zip(results, labels, strict=True) if label in numbers]
     if not kept:
         return
-    truth, groups = np.array([number for _, number in kept]), groups_of([patient_of(r.case) for r, _ in kept])
+    truth, groups = np.array([number for _, number in kept]), groups_of([unit_of(r.case) for r, _ in kept])
     if all(len(set(groups[truth == number])) >= LEAST_PATIENTS for number in numbers.values()):
         predicted = np.array([card.classes.index(each.predicted) for each, _ in kept])
         found = Predictions(truth, predicted, np.array([each.chances for each, _ in kept]), groups)
