@@ -14,25 +14,34 @@ from typing import NamedTuple
 class Timing(NamedTuple):
     seconds: float
     gigabytes: float
+    busy: float = 0
+    """Processor seconds of the whole process."""
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.gigabytes:.2f} GB"
+        return f"{self.seconds:.2f} s, {self.gigabytes:.2f} GB" + f" ({self.busy:.1f} s busy)" * bool(self.busy)
+
+
+def process(*arguments: object) -> Timing:
+    """Time Python on these arguments."""
+    start = time.perf_counter()
+    child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, child.returncode, usage = os.wait4(child.pid, 0)
+    if child.returncode:
+        raise SystemExit(f"{child.args} failed")
+    return Timing(time.perf_counter() - start, usage.ru_maxrss / 1e6, usage.ru_utime + usage.ru_stime)
 
 
 class Bench:
-    def __init__(self, description: str, parts: list[str]) -> None:
+    def __init__(self, description: str, parts: list[str], **choices: list[str]) -> None:
         parser = argparse.ArgumentParser(description=description)
-        parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+        for name, each in {"parts": parts, **choices}.items():
+            parser.add_argument(f"--{name}", nargs="+", choices=each, default=each)
         parser.add_argument("--tools", type=Path, default=Path(__file__).resolve().parents[2] / "shared/tools")
         parser.add_argument("--scratch", type=Path, default=Path(tempfile.gettempdir()) / "plaque-benchmarks")
         parser.add_argument("--repeats", type=int, default=3)
-        options = parser.parse_args()
-        self.parts, self.tools, self.scratch, self.repeats = (
-            options.parts,
-            options.tools,
-            options.scratch,
-            options.repeats,
-        )
+        self.options = options = parser.parse_args()
+        self.parts, self.repeats = options.parts, options.repeats
+        self.tools, self.scratch = options.tools, options.scratch
         self.scratch.mkdir(exist_ok=True)
         self.out = self.scratch / "out"
 
@@ -50,13 +59,7 @@ class Bench:
         """Time one `plaque histology` process, by default into an empty folder."""
         if fresh:
             shutil.rmtree(self.out, ignore_errors=True)
-        command = [sys.executable, "-m", "plaque_core", "histology", *map(str, arguments), "--out", self.out]
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        if process.returncode:
-            raise SystemExit(f"{command} failed")
-        return Timing(time.perf_counter() - start, usage.ru_maxrss / 1e6)
+        return process("-m", "plaque_core", "histology", *arguments, "--out", self.out)
 
     def median(self, *arguments: object) -> Timing:
         """The median time and the largest peak."""
