@@ -1,10 +1,12 @@
 """Run independent tasks under Dask, with progress and prompt cancellation."""
 
+import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any, Literal, TypeVar
 from uuid import uuid4
@@ -12,13 +14,15 @@ from uuid import uuid4
 import dask.system
 import dask.threaded
 
-from plaque_core.errors import PlaqueError
+from plaque_core.errors import Cancelled, PlaqueError
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]
 """Receives (step, done, total) on the caller's thread several times a second. Whatever it raises stops the work."""
 
 _POLL_SECONDS = 0.1
+_TASKS_A_PROCESS = 40  # a process takes as long to start as this many scans take to measure
+_JOBS_AT_ONCE = 4  # each holds a slide's mask and table
 
 
 def _silent(step: str, done: int, total: int) -> None:
@@ -30,7 +34,7 @@ class Workers:
     """Where tasks run and who hears of them. No result depends on it."""
 
     count: int = dask.system.CPU_COUNT
-    """Threads on this machine."""
+    """Cores to use on this machine."""
     progress: Progress = _silent
     scheduler: str | None = None
     """Address of a dask.distributed scheduler, whose workers see the files under the same paths as this machine."""
@@ -41,6 +45,35 @@ class Workers:
         """Return each task's result, in order. An interruption does not wait for the tasks in flight."""
         self.progress(step, 0, len(tasks))
         return self._on_cluster(step, tasks) if self.scheduler else self._on_threads(step, tasks)
+
+    def map_apart(self, step: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
+        """Like `map`, for tasks that hold the GIL. If there are enough, they run in other processes."""
+        count = min(self.count, len(tasks) // _TASKS_A_PROCESS)
+        if self.scheduler or count < 2:
+            return self.map(step, tasks)
+        with _processes(count) as pool:  # with two threads to a process, its next task is always waiting
+            return replace(self, count=2 * count).map(step, [partial(_within, pool, task) for task in tasks])
+
+    def side_by_side(self, step: str, jobs: Sequence[Callable[["Workers"], T]]) -> list[T]:
+        """Like `map`, for jobs on this machine that have tasks of their own, so that their serial parts overlap.
+
+        Jobs may write files, so an interruption waits until each has reached its next report of progress.
+        """
+        if len(jobs) == 1:
+            self.progress(step, 0, 1)
+            return [jobs[0](self)]
+        stopped, count = threading.Event(), min(self.count, _JOBS_AT_ONCE)
+
+        def unless_stopped(*_: object) -> None:
+            if stopped.is_set():
+                raise Cancelled
+
+        own, pool = replace(self, progress=unless_stopped), ThreadPoolExecutor(count)
+        try:
+            return Workers(count, self.progress).map(step, [partial(_within, pool, partial(job, own)) for job in jobs])
+        finally:
+            stopped.set()
+            pool.shutdown(cancel_futures=True)
 
     def check(self) -> None:
         """Raise now if the scheduler cannot be reached."""
@@ -75,6 +108,24 @@ class Workers:
         except BaseException:
             client.cancel(futures)
             raise
+
+
+def _within(pool: Executor, task: Callable[[], T]) -> T:
+    return pool.submit(task).result()
+
+
+@contextmanager
+def _processes(count: int) -> Iterator[Executor]:
+    """loky does not run the user's script again in each process, and ends them if this one is killed."""
+    from loky import ProcessPoolExecutor
+
+    deaf = signal.SIGINT, signal.SIG_IGN
+    single = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
+    pool = ProcessPoolExecutor(count, timeout=60, initializer=signal.signal, initargs=deaf, env=single)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 @cache

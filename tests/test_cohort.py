@@ -174,7 +174,7 @@ def test_bad_and_unpoolable_slides_are_found_first_and_stop_nothing(study, tmp_p
     errors_before_work = []
 
     def watch(step, done, total):
-        if "Slide 1" in step:
+        if step == "Measuring slides":
             errors_before_work.append(len(caplog.records))
 
     run = histology.run(inputs, tmp_path / "out", QUICK, Workers(progress=watch))

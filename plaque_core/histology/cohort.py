@@ -1,4 +1,4 @@
-"""Check and measure many slides, one at a time, keeping each one's features so that the work can resume."""
+"""Check and measure many slides, keeping each one's features so that the work can resume."""
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -93,12 +93,10 @@ class Cohort:
         return self.measure_sizes([size])[size]
 
     def measure_sizes(self, sizes: Sequence[int]) -> dict[int, list[Member]]:
-        members, cases = [], self._sound
-        for index, case in enumerate(cases):
-            workers = self._workers.within(f"Slide {index + 1} of {len(cases)}: " if len(cases) > 1 else "")
-            if found := self._measure(case, sizes, workers):
-                members.append(found)
-                self._outcomes[case.name] = "ok", " ".join(found[0].record.notes)
+        cases = self._sound
+        found = self._workers.side_by_side("Measuring slides", [partial(self._measure, case, sizes) for case in cases])
+        members = [each for each in found if each]
+        self._outcomes |= {first.case.name: ("ok", " ".join(first.record.notes)) for first, *_ in members}
         if not members:
             raise nothing_analysed(self.statuses)
         return {size: [each[index] for each in members] for index, size in enumerate(sizes)}

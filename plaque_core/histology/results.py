@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -39,6 +41,14 @@ class Results:
     """Patients with slides in more than one group."""
 
 
+class _Written(NamedTuple):
+    sums: pd.DataFrame
+    summary: dict[str, Any]
+    typical: list[Typical]
+    pictures: list[Picture]
+    comparison: list[Picture]
+
+
 def write_results(
     stage: Callable[[str], Path],
     members: list[Member],
@@ -46,40 +56,54 @@ def write_results(
     clustering: Clustering | None,
     workers: Workers,
 ) -> Results:
-    """Write each slide's folder and the tables, holding one slide in memory at a time."""
-    results, sums, summaries, large = Results(), [], [], len(members) <= LARGE_PICTURES
-    for done, member in enumerate(members):
-        workers.progress("Writing results", done, len(members))
-        slide, case, folder = member.load(), member.case, stage(f"slides/{member.case.name}")
-        clusters = model.assign(slide)
-        write_slide(folder, slide, (model, clusters))
-        write_geojson(folder / "clusters.geojson", slide.paint(clusters), model, slide.facts.geojson_origin)
-        sums.append(section_sums(slide, model, clusters).assign(slide=case.name, patient=case.patient))
-        summaries.append({"slide": case.name} | slide_summary(slide, model, clusters))
-        results.typical = gallery.choose(results.typical + gallery.candidates(slide, model, case.name, case.patient))
-        maps = SlideMaps(slide.mask, slide.facts, 1000)
-        overlay = maps.overlay(slide, model, clusters)
-        beside(maps.stain(), overlay).save(folder / "figure.jpg", quality=90, subsampling=0)
-        if large:
-            results.pictures.append(
-                [
-                    Picture.of(maps.mask(), f"{case.name}: tissue and sections"),
-                    Picture.of(overlay, f"{case.name}: clusters"),
-                ]
-            )
-        else:
-            small = SlideMaps(slide.mask, slide.facts, 240)
-            results.pictures.append(
-                [Picture.of(beside(small.mask(), small.overlay(slide, model, clusters, legend=False)), case.name)]
-            )
-        if clustering and (large or done == 0):
-            pair = {"k-means": clustering.agreement.kmeans, "Gaussian mixture": clustering.agreement.gmm}
-            drawn = {title: maps.overlay(slide, each, each.assign(slide)) for title, each in pair.items()}
-            results.comparisons.append([Picture.of(image, f"{case.name}: {title}") for title, image in drawn.items()])
-    _tabulate(results, pd.concat(sums), pd.DataFrame(summaries), members, model)
+    """Write each slide's folder and the tables, holding only a few slides in memory at a time."""
+    results, large = Results(), len(members) <= LARGE_PICTURES
+    jobs = [
+        partial(
+            _write_one,
+            stage(f"slides/{member.case.name}"),
+            member,
+            model,
+            clustering if large or not n else None,
+            large,
+        )
+        for n, member in enumerate(members)
+    ]
+    written = workers.side_by_side("Writing results", jobs)
+    for each in written:
+        results.typical = gallery.choose(results.typical + each.typical)
+    results.pictures = [each.pictures for each in written]
+    results.comparisons = [each.comparison for each in written if each.comparison]
+    sums, summaries = pd.concat(each.sums for each in written), pd.DataFrame(each.summary for each in written)
+    _tabulate(results, sums, summaries, members, model)
     for name, table in results.tables.items():
         write_frame(stage(f"{name}.csv"), table)
     return results
+
+
+def _write_one(
+    folder: Path, member: Member, model: ClusterModel, clustering: Clustering | None, large: bool, _: Workers
+) -> _Written:
+    slide, case = member.load(), member.case
+    clusters = model.assign(slide)
+    write_slide(folder, slide, (model, clusters))
+    write_geojson(folder / "clusters.geojson", slide.paint(clusters), model, slide.facts.geojson_origin)
+    maps = SlideMaps(slide.mask, slide.facts, 1000)
+    overlay = maps.overlay(slide, model, clusters)
+    beside(maps.stain(), overlay).save(folder / "figure.jpg", quality=90, subsampling=0)
+    if large:
+        shown = {f"{case.name}: tissue and sections": maps.mask(), f"{case.name}: clusters": overlay}
+    else:
+        small = SlideMaps(slide.mask, slide.facts, 240)
+        shown = {case.name: beside(small.mask(), small.overlay(slide, model, clusters, legend=False))}
+    pair = {"k-means": clustering.agreement.kmeans, "Gaussian mixture": clustering.agreement.gmm} if clustering else {}
+    return _Written(
+        section_sums(slide, model, clusters).assign(slide=case.name, patient=case.patient),
+        {"slide": case.name} | slide_summary(slide, model, clusters),
+        gallery.candidates(slide, model, case.name, case.patient),
+        [Picture.of(image, caption) for caption, image in shown.items()],
+        [Picture.of(maps.overlay(slide, m, m.assign(slide)), f"{case.name}: {title}") for title, m in pair.items()],
+    )
 
 
 def _tabulate(

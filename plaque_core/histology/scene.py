@@ -80,9 +80,13 @@ class Scene:
         """At about 2 µm a pixel, where any tissue has texture."""
         size, scale = self.slide.pixel_size_um, self.picture.scale
         factor = max(1, round(min(*scale, UNCALIBRATED_UM / size if size else 4)))
-        centres = ((places + 0.5) * scale / factor).astype(int).tolist()
-        boxes = [Box(y - _REACH, x - _REACH, y + _REACH + 1, x + _REACH + 1) for y, x in centres]
-        probes = np.stack([read_window(self.slide.levels[0], box, factor).pixels for box in boxes])
+        level, centres = self.slide.levels[0], ((places + 0.5) * scale / factor).astype(int)
+        probes = np.empty((len(places), 2 * _REACH + 1, 2 * _REACH + 1, 4), np.uint8)
+        tiles = np.unique(centres * factor // np.minimum(level.tile_shape, 512), axis=0, return_inverse=True)[1]
+        for own in tiles == np.arange(tiles.max() + 1)[:, None]:  # neighbours share one decoding
+            low, high = centres[own].min(axis=0), centres[own].max(axis=0)
+            window = read_window(level, Box(*(low - _REACH).tolist(), *(high + _REACH + 1).tolist()), factor).pixels
+            probes[own] = [window[y : y + 2 * _REACH + 1, x : x + 2 * _REACH + 1] for y, x in centres[own] - low]
         return _roughness(probes[..., :3])
 
 
@@ -162,7 +166,7 @@ class Region:
 def regions_of(scene: Scene, mask: np.ndarray) -> Iterator[Region]:
     least = max(20, mask.size / 20_000)
     parts = numbered(mask, least)
-    y, x = np.nonzero(parts)
+    y, x = np.divmod(np.flatnonzero(parts > 0), parts.shape[1])
     numbers = parts[y, x]
     for number in np.argsort(-np.bincount(numbers), kind="stable")[: min(_MAX_REGIONS, numbers.max(initial=0))]:
         own = numbers == number

@@ -92,7 +92,7 @@ def read_slide(folder: str | Path) -> Measured:
         raise PlaqueError(f"{folder} is damaged: its files do not describe the same patches.", "damaged")
     mask = TissueMask(
         Raster(sections, record.mask_scale),
-        Raster(np.moveaxis(picture, 0, -1), record.picture_scale),
+        Raster(np.dstack(list(picture)), record.picture_scale),
         record.threshold,
         np.array(record.histogram),
         record.glass,

@@ -32,7 +32,7 @@ def run_cases(
     workers: Workers,
     *,
     result: type[R],
-    analyse: Callable[[Case], R],
+    analyses: Iterable[Callable[[], R]],
     publish: Callable[[OutputFolder, list[tuple[Case, R]], list[Status]], None],
     files: Iterable[str],
 ) -> Run:
@@ -48,8 +48,8 @@ def run_cases(
         workers.check()
         (work := folder.work.absolute() / result.__name__).mkdir(parents=True, exist_ok=True)
         kept = [work / f"{recipe}.json" for recipe in recipes]
-        tasks = [partial(_attempt, result, analyse, *each) for each in zip(cases, kept, strict=True)]
-        outcomes = list(zip(cases, workers.map("Measuring", tasks), strict=True))
+        tasks = [partial(_attempt, result, *each) for each in zip(analyses, cases, kept, strict=True)]
+        outcomes = list(zip(cases, workers.map_apart("Measuring", tasks), strict=True))
         statuses = [found if isinstance(found, Status) else _ok(case, found) for case, found in outcomes]
         for row in Run(folder.path, statuses).failures:
             log.error("%s", row.message)
@@ -64,13 +64,13 @@ def run_cases(
     return run
 
 
-def _attempt(result: type[R], analyse: Callable[[Case], R], case: Case, kept: Path) -> R | Status:
+def _attempt(result: type[R], analyse: Callable[[], R], case: Case, kept: Path) -> R | Status:
     with suppress(PlaqueError):
         return result.read(kept)
     try:
         if case.problem:
             raise PlaqueError(case.problem, "table")
-        found = analyse(case)
+        found = analyse()
     except Exception as error:
         failure = as_failure(error, case.path)
         return Status(case.image, failure.status, str(failure), case.name)

@@ -46,4 +46,5 @@ def _run(
 ) -> Run:
     files = [*_TABLES, *(f"outlines/{case.name}.json" for case in cases)]
     write = partial(publish, settings=settings)
-    return run_cases(cases, out, settings, workers, result=Outcome, analyse=analyse, publish=write, files=files)
+    analyses = (partial(analyse, case) for case in cases)
+    return run_cases(cases, out, settings, workers, result=Outcome, analyses=analyses, publish=write, files=files)

@@ -29,7 +29,8 @@ class Views:
     def measures(self, families: tuple[Family, ...] = ()) -> pd.DataFrame:
         resolution = self.cohort.preparation.resolution
         tasks = [partial(measures_of, sample, families, resolution) for sample in self.cohort.samples]
-        return self._once(families, lambda: pd.DataFrame(self.workers.map("Measuring", tasks)))
+        spread = self.workers.map_apart if families else self.workers.map
+        return self._once(families, lambda: pd.DataFrame(spread("Measuring", tasks)))
 
     def images(self, size: int, copies: int) -> list[np.ndarray]:
         """A stack for each augmented copy."""

@@ -32,10 +32,8 @@ class WallOutcome(Result):
     picture: Picture
 
 
-def trace_case(
-    case: Case, settings: WallSettings, references: dict[str, reference.Files], workers: Workers
-) -> WallOutcome:
-    files, reader = references[case.name], case.settings.reader
+def trace_case(case: Case, settings: WallSettings, files: reference.Files, workers: Workers) -> WallOutcome:
+    reader = case.settings.reader
     settings = settings.replace(pixel_size=_pixel_size(case, files))
     corrected = reader and tracing_file(case, reader).exists()
     loop, notes = _corrected(case, str(reader), settings) if corrected else _found(case, settings, workers)

@@ -44,7 +44,7 @@ def measure_walls(
         settings,
         workers,
         result=WallOutcome,
-        analyse=partial(trace_case, settings=settings, references=files, workers=frames),
+        analyses=(partial(trace_case, case, settings, files[case.name], frames) for case in cases),
         publish=partial(publish, settings=settings),
         files=files_of(cases),
     )
