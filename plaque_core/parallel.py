@@ -86,7 +86,7 @@ class Workers:
 
     def _on_threads(self, step: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
         finished: list[object] = []
-        graph = {("task", index): (task,) for index, task in enumerate(tasks)}
+        graph = {f"task-{len(tasks) - n:09}": (task,) for n, task in enumerate(tasks)}  # Dask starts at the last name
         callbacks = [(None, None, None, lambda key, *_: finished.append(key), None)]
         with _abandoned_on_exit(1) as scheduler, _abandoned_on_exit(self.count) as pool:
             results = scheduler.submit(dask.threaded.get, graph, list(graph), pool=pool, callbacks=callbacks)

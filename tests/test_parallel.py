@@ -13,6 +13,14 @@ from plaque_core.parallel import Workers
 from plaque_core.ultrasound.phantom import write_sample
 
 
+def test_tasks_start_in_the_order_given():
+    started = []
+
+    Workers(1).map("", [partial(started.append, number) for number in range(120)])
+
+    assert started == list(range(120))
+
+
 def test_many_tasks_go_to_other_processes_and_a_few_stay():
     assert set(Workers(2).map_apart("", [os.getpid] * 10)) == {os.getpid()}
 
