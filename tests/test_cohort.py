@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from bisect import insort
 from dataclasses import replace
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def measured(monkeypatch):
     """Names of the slides that are really measured."""
     names, real = [], cohort.measure_sizes
     monkeypatch.setattr(
-        cohort, "measure_sizes", lambda slide, *rest: names.append(Path(slide.name).stem) or real(slide, *rest)
+        cohort, "measure_sizes", lambda slide, *rest: insort(names, Path(slide.name).stem) or real(slide, *rest)
     )
     return names
 
