@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 import numpy as np
 from napari import Viewer
@@ -33,7 +34,8 @@ def scan_layer(path: Path) -> LayerData:
         import dask.array
 
         chunks = (1,) * scan.frames, *((side,) for side in scan.colour.shape)
-        data = dask.array.map_blocks(partial(_frame, path), chunks=chunks, meta=np.empty((0,) * 4, np.uint8))
+        name = f"frames-{uuid4().hex}"  # or napari's cache would show the frames of a file that has been replaced
+        data = dask.array.map_blocks(partial(_frame, path), name=name, chunks=chunks, meta=np.empty((0,) * 4, np.uint8))
         scale, units = (1, *scale), ("pixel", *units)
     options = {"name": path.name, "rgb": data.ndim > 2, "contrast_limits": (0, 255), "scale": scale, "units": units}
     return data, options | {"metadata": {_FILE: path}}, "image"

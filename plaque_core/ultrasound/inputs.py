@@ -3,9 +3,10 @@
 import os
 import re
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from plaque_core.cases import (
@@ -19,17 +20,24 @@ from plaque_core.cases import (
     read_cases,
     spelt_alike,
 )
-from plaque_core.errors import PlaqueError
+from plaque_core.errors import PlaqueError, writing_in
 from plaque_core.runs import SETTINGS, results_in, signature_of
+from plaque_core.ultrasound.clinical import Clinical, matching, side_of
+from plaque_core.ultrasound.roster import Entry, Roster
 from plaque_core.ultrasound.settings import DEFAULT, ROLES, Role, UltrasoundSettings
 
 PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg")
 OUTLINES_FOLDER = "plaque-outlines"
 RUN_TABLE = "outlines/cases.csv"
 """In a finished run: a case table of its scans, with the outlines as they were measured."""
+SORTED_TABLE = "cases.xlsx"
+"""What `sort` writes."""
 _FILE_COLUMNS: dict[Role, str] = {role: "roi" if role == "plaque" else role for role in ROLES}
 _ABOUT = ("patient", "side", "plaque", "label", "grade")
-COLUMNS = ("image", *_ABOUT, "frame", "pixel_size_mm", "flip_lumen", "type_5", *_FILE_COLUMNS.values())
+_OPTIONS = ("frame", "pixel_size_mm", "flip_lumen", "type_5", "skip", "clinical_table")
+COLUMNS = ("image", *_ABOUT, *_OPTIONS, *_FILE_COLUMNS.values())
+_YES, _NO = ("yes", "true", "1", "x"), ("no", "n", "false", "0", "")
+_IDENTIFYING_BYTES = 2**22
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,10 @@ class Case:
     name: str = ""
     part: str = ""
     """Tells it from the other plaques on its scan."""
+    rows: tuple[Entry, ...] = (Entry(),)
+    """All that are listed for its scan."""
+    row: int = 0
+    """Its own place among them."""
     recipe: str = ""
     """Stands for its content, if it has no file."""
 
@@ -63,17 +75,39 @@ class Case:
         return self.path.absolute().parent.resolve() / self.path.name
 
     def saved_by(self, reader: str) -> Path:
-        """Where the worklist keeps a reader's outlines. They stay with the scan however it is listed."""
-        home = self._home(reader)
-        own, plain = (home / f"{self.path.name}{part}.json" for part in (self.part or _part(self), self.part))
-        return own if own.is_file() else plain  # the table that was marked may have had more plaques on this scan
+        """Where the worklist keeps a reader's outlines. They stay with the plaque however it is listed."""
+        number = self._roster(reader).numbers(self.rows)[self.row]
+        return self._kept(reader, f"_{number + 1}.json" if number else ".json")
 
-    def _home(self, reader: str) -> Path:
-        folder = self.location.parent
+    def enrol(self, reader: str) -> None:
+        """Record how the scan's plaques are listed, so that each is known again in an edited table."""
+        before, path = self._roster(reader), self._kept(reader, ".rows.json")
+        if (now := before.updated(self.rows)) != before:
+            with writing_in(path.parent):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                now.write(path)
+
+    @property
+    def doubt(self) -> str:
+        """A note, if the settings' reader marked the scan under other names."""
+        return self._roster(self.settings.reader).doubt(self.rows, self.row) if self.settings.reader else ""
+
+    def _roster(self, reader: str) -> Roster:
+        return Roster.at(self._kept(reader, ".rows.json"))
+
+    def _kept(self, reader: str, ending: str) -> Path:
         if self.settings.outlines is None:
-            return folder / OUTLINES_FOLDER / reader
-        checksum = zlib.crc32(os.fsencode(route(self.settings.outlines.resolve(), folder)))
-        return self.settings.outlines / reader / f"{folder.name}-{checksum:08x}"
+            return self.location.parent / OUTLINES_FOLDER / reader / f"{self.path.name}{ending}"
+        return self.settings.outlines / reader / f"{self.path.name}-{self._content}{ending}"
+
+    @cached_property
+    def _content(self) -> str:
+        """Outlines that are kept elsewhere know their scan by its bytes, so either folder can be moved."""
+        try:
+            with self.path.open("rb") as file:
+                return f"{zlib.crc32(file.read(_IDENTIFYING_BYTES)):08x}"
+        except OSError:  # opening the scan will name the cause
+            return ""
 
     @property
     def is_marked(self) -> bool:
@@ -95,17 +129,20 @@ def find_cases(inputs: Inputs, settings: UltrasoundSettings = DEFAULT) -> list[C
     """Return the cases in the order given. A scan that a table lists is not counted again from a folder."""
     listed: list[Case] = []
     loose: dict[Path, Case] = {}
-    for path in as_paths(inputs):
+    taken: set[Path] = set()
+    for path in map(table_in, as_paths(inputs)):
         if is_table(path):
-            listed += [_listed(row, settings) for row in read_cases(path, COLUMNS)]
+            rows = read_cases(path, COLUMNS)
+            cases = _with_clinical([_listed(row, settings) for row in rows], rows)
+            taken.update(case.path.resolve() for case in cases)
+            listed += [case for case, row in zip(cases, rows, strict=True) if not is_skipped(row)]
         else:
             masks = {split_choice(file)[0].resolve() for file in Case(path, "", settings).files.values()}
             for file in (path.is_dir() and list(scans_in(path, masks))) or [path]:
                 loose.setdefault(file.resolve(), Case(file, str(file), settings))
-    taken = {case.path.resolve() for case in listed}
     cases = [*{repr(case): case for case in listed}.values(), *(c for key, c in loose.items() if key not in taken)]
     if not cases:
-        raise PlaqueError("No scan was given.")
+        raise PlaqueError("Every row of the case table is to be skipped." if taken else "No scan was given.")
     abouts = spelt_alike([case.about for case in cases], _ABOUT)
     return _named([replace(case, about=about) for case, about in zip(cases, abouts, strict=True)])
 
@@ -118,9 +155,14 @@ def last_marked(cases: list[Case]) -> int:
 
 def listed_by(path: Path) -> tuple[Path, UltrasoundSettings | None]:
     """A finished run stands for its own case table and settings, and any other path for itself."""
-    return (
-        (path / RUN_TABLE, UltrasoundSettings.load(path / SETTINGS)) if (path / RUN_TABLE).is_file() else (path, None)
-    )
+    if (path / RUN_TABLE).is_file():
+        return path / RUN_TABLE, UltrasoundSettings.load(path / SETTINGS)
+    return table_in(path), None
+
+
+def table_in(path: Path) -> Path:
+    """A folder that `sort` wrote stands for its case table."""
+    return path / SORTED_TABLE if path / SORTED_TABLE in results_in(path) else path
 
 
 def with_reader(cases: list[Case]) -> list[Case]:
@@ -200,26 +242,62 @@ def _listed(row: Row, settings: UltrasoundSettings) -> Case:
         return replace(case, problem=str(error) if str(error).startswith(str(row)) else f"{row}: {error}")
 
 
+def _with_clinical(cases: list[Case], rows: list[Row]) -> list[Case]:
+    """The spreadsheet is read afresh each time, so no label outlives a correction to it, or to a side."""
+    paths = [row.path("clinical_table") for row in rows]
+    sheets = {path: Clinical(path) for path in set(paths) if path}
+    patients = [case.about.get("patient", "") for case in cases]
+    ids = {path: matching(patients, sheet.ids) for path, sheet in sheets.items()}
+    return [
+        _labelled(case, sheets[path], ids[path].get(patient, "")) if path else case
+        for case, path, patient in zip(cases, paths, patients, strict=True)
+    ]
+
+
+def _labelled(case: Case, sheet: Clinical, patient: str) -> Case:
+    """The case table's own cells win."""
+    try:
+        row = sheet.row_of(patient, case.about.get("side", ""))
+    except PlaqueError as error:
+        return replace(case, problem=case.problem or str(error))
+    cells = {name: cell for name, cell in (row.cells if row else {}).items() if not case.about.get(name)}
+    return replace(case, about=case.about | {k: v for k, v in cells.items() if k in ("label", "grade") or _is_other(k)})
+
+
+def _is_other(column: str) -> bool:
+    return column.casefold() not in COLUMNS
+
+
+def is_skipped(row: Row) -> bool:
+    """The cell may give the reason."""
+    return row.cells.get("skip", "").casefold() not in _NO
+
+
 def _ticked(row: Row, column: str) -> bool:
     text = row.cells.get(column, "").casefold()
-    if text not in ("yes", "true", "1", "x", "no", "false", "0", ""):
+    if text not in (*_YES, *_NO):
         raise PlaqueError(f"{row}: {column} is {text!r}, but must be yes or no.")
-    return text in ("yes", "true", "1", "x")
+    return text in _YES
 
 
 def _named(cases: list[Case]) -> list[Case]:
     files = [case.location for case in cases]
-    rows = Counter(files)
+    rows: dict[Path, list[Entry]] = defaultdict(list)
+    places = []
+    for case, file in zip(cases, files, strict=True):
+        places.append(len(rows[file]))
+        plaque, side = (case.about.get(name, "").casefold() for name in ("plaque", "side"))
+        rows[file].append(Entry(plaque=plaque, side=side_of(side), key=_part(case).casefold()))
     stems = dict(zip(rows, distinct_names(list(rows)), strict=True))
     named, uses = [], Counter[str]()
-    for case, file in zip(cases, files, strict=True):
-        part = _part(case) if rows[file] > 1 else ""
+    for case, file, place in zip(cases, files, places, strict=True):
+        part = _part(case) if len(rows[file]) > 1 else ""
         name = stems[file] + part
         uses[name.casefold()] += 1
         if (use := uses[name.casefold()]) > 1:
             again = f"{case.image} is listed again with other values; tell its rows apart by a column named plaque."
             case, name = replace(case, problem=case.problem or again), f"{name}_{use}"
-        named.append(replace(case, name=name, part=part))
+        named.append(replace(case, name=name, part=part, rows=tuple(rows[file]), row=place))
     return named
 
 

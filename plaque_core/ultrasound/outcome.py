@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from plaque_core.errors import PlaqueError
 from plaque_core.report import Picture
 from plaque_core.ultrasound.batch import Result
 from plaque_core.ultrasound.figures import thumbnail
@@ -18,7 +19,10 @@ class Outcome(Result):
 
 def measure_case(case: Case, marked: Marked | None = None) -> Outcome:
     marked = marked or open_case(case)
+    if (doubt := case.doubt) and not marked.marks.outlines.get("plaque"):
+        raise PlaqueError(f"{case.image} has no plaque outline. {doubt}", "outline")
     scan, found = marked.scan, marked.marks.measure(marked.scan, case.settings)
+    found.notes.extend(filter(None, [doubt]))
     if not marked.frame_chosen:
         found.notes.append(f"No frame was chosen, so the first of {scan.frames} is measured.")
     asked = {"frame": case.settings.frame, "flip_lumen": case.flip_lumen or None, "type_5": case.type_5 or None}

@@ -1,6 +1,7 @@
 """One reader at work on one scan. Every change is on disk before it is measured."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,9 @@ class Reading:
         self.scan, self.marks = marked.scan, marked.marks
         self.shown = self.scan
         """The frame that is being looked at. `scan` is the one that the marks are on."""
+        if len(case.rows) > 1 and case.is_marked:  # from now on, a subset of the rows cannot take another's outlines
+            with suppress(PlaqueError):
+                self.enrol()
 
     @property
     def file(self) -> Path | None:
@@ -48,6 +52,7 @@ class Reading:
         moved = self.shown.frame != self.scan.frame and any(self.marks.outlines.values())
         notes = {
             self.problem: self.problem,
+            self.case.doubt: self.case.doubt,
             "NOT SAVED. Choose another folder for the outlines, under More settings.": self.unsaved,
             "This image has no file, so its outlines are kept only when you measure it.": not self.has_file,
             f"Outlines and measures are of frame {self.scan.frame}. An edit moves them to this frame.": moved,
@@ -83,8 +88,13 @@ class Reading:
 
     def save(self) -> None:
         if self.unsaved and self.file:
+            self.enrol()
             self.marks.save(self.file)
         self.unsaved = False
+
+    def enrol(self) -> None:
+        """Do this before anything is saved."""
+        self.case.enrol(str(self.case.settings.reader))
 
     def measure(self) -> Measurement | None:
         """Everything but texture, which is too slow to follow each edit. None until a plaque is outlined."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from plaque_core.cases import is_dicom, is_table, read_cases
 from plaque_core.errors import PlaqueError
-from plaque_core.ultrasound.inputs import COLUMNS, PICTURE_SUFFIXES, RUN_TABLE, scans_in, sop_class
+from plaque_core.ultrasound.inputs import COLUMNS, PICTURE_SUFFIXES, listed_by, scans_in, sop_class
 
 _MAX_BYTES = 20 * 2**20
 
@@ -14,7 +14,7 @@ _MAX_BYTES = 20 * 2**20
 def is_ultrasound(path: Path) -> bool:
     """Whether a path is a scan, a folder of scans, an ultrasound case table or a finished run of `measure`."""
     if path.is_dir():
-        return (path / RUN_TABLE).is_file() or is_scan(next(scans_in(path, set()), path))
+        return listed_by(path)[0] != path or is_scan(next(scans_in(path, set()), path))
     try:
         return "slide" not in map(str.casefold, read_cases(path, COLUMNS)[0].cells) if is_table(path) else is_scan(path)
     except PlaqueError:

@@ -1,0 +1,59 @@
+"""A spreadsheet with a row for each patient or artery, and no file names."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from plaque_core.cases import MISSING, Row, read_cases
+from plaque_core.errors import PlaqueError
+
+_ID_HEADERS = ("patient", "patient_id", "patient_no", "subject", "subject_id", "study_id", "id")
+_SIDES = {"l": "left", "lt": "left", "r": "right", "rt": "right"} | {word.casefold(): "" for word in MISSING}
+
+
+def side_of(text: str) -> str:
+    """`L`, `lt` and `Left` are one side."""
+    return _SIDES.get(text.casefold(), text.casefold())
+
+
+def matching(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
+    """Return the id that each name stands for. Spreadsheets drop zeros, so 007 is 7 unless either list has both."""
+    names, ids = set(names), {each.casefold(): each for each in ids}
+    spellings: dict[str, tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
+    for side, texts in enumerate(({name.casefold() for name in names}, ids)):
+        for text in texts:
+            spellings[text.lstrip("0") if text.isdecimal() else text][side].add(text)
+    alike = {min(here): ids[min(there)] for here, there in spellings.values() if len(here) == len(there) == 1}
+    alike |= ids
+    return {name: alike[name.casefold()] for name in names if name and name.casefold() in alike}
+
+
+class Clinical:
+    def __init__(self, path: Path) -> None:
+        self.path, self.rows = path, _read(path)
+        self.ids = {row.cells["patient"] for row in self.rows}
+        self.sided = any(row.cells["side"] for row in self.rows)
+        self._arteries: dict[tuple[str, str], list[Row]] = defaultdict(list)
+        for row in self.rows:
+            self._arteries[row.cells["patient"].casefold(), row.cells["side"]].append(row)
+
+    def row_of(self, patient: str, side: str) -> Row | None:
+        """A side is never guessed, but a spreadsheet that states none speaks for both."""
+        rows = self._arteries.get((patient.casefold(), side_of(side) if self.sided else ""), [])
+        if other := next((row for row in rows if row.cells != rows[0].cells), None):
+            raise PlaqueError(f"{other} is for the same patient and side as row {rows[0].number}, with other values.")
+        return next(iter(rows), None)
+
+
+def _read(path: Path) -> list[Row]:
+    """The id's column is the first of `_ID_HEADERS` that there is."""
+    for header in _ID_HEADERS:
+        with suppress(PlaqueError):
+            rows = read_cases(path, (header, "side", "label", "grade"))
+            break
+    else:
+        rows = read_cases(path, _ID_HEADERS[:1])  # raises, with the cause
+    for row in rows:
+        row.cells.update(patient=row.cells.pop(header), side=side_of(row.cells.get("side", "")))
+    return [row for row in rows if row.cells["patient"]]
