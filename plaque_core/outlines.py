@@ -11,7 +11,6 @@ from xml.etree import ElementTree
 import numpy as np
 import shapely
 
-from plaque_core.compiled import kernel
 from plaque_core.errors import PlaqueError
 
 MAX_BYTES, MAX_VERTICES = 200 * 2**20, 3_000_000
@@ -98,21 +97,21 @@ def rasterise_nearby(
     return (slice(top, bottom), slice(left, right)), rasterise([moved], (bottom - top, right - left), scale)
 
 
-@kernel
 def _fill(y: np.ndarray, x: np.ndarray, ring: np.ndarray, mask: np.ndarray) -> None:
-    """Even-odd scan of one polygon's closed rings."""
-    crossings = [0][:0]
-    stride = mask.shape[1] + 1
-    for i in range(len(y) - 1):
-        if ring[i] == ring[i + 1]:
-            first, last = int(np.ceil(min(y[i], y[i + 1]))), int(np.ceil(max(y[i], y[i + 1])))
-            for row in range(max(first, 0), min(last, mask.shape[0])):
-                column = np.ceil(x[i] + (row - y[i]) * (x[i + 1] - x[i]) / (y[i + 1] - y[i]))
-                crossings.append(row * stride + int(min(max(column, 0), stride - 1)))
-    crossings.sort()
-    for i in range(0, len(crossings), 2):
-        for column in range(crossings[i] % stride, crossings[i + 1] % stride):
-            mask[crossings[i] // stride, column] = True
+    """Even-odd scan of one polygon's closed rings. A kernel would stall the first outline while it compiled."""
+    rows = np.ceil(y).clip(0, len(mask)).astype(int)
+    counts = np.abs(np.diff(rows)) * (ring[1:] == ring[:-1])
+    edge = np.repeat(np.arange(len(counts)), counts)
+    if not len(edge):
+        return
+    row = np.arange(len(edge)) + (np.minimum(rows[:-1], rows[1:]) - counts.cumsum() + counts)[edge]
+    column = x[edge] + (row - y[edge]) * (x[edge + 1] - x[edge]) / (y[edge + 1] - y[edge])
+    column = np.ceil(column).clip(0, mask.shape[1]).astype(int)
+    top, left = row.min(), column.min()
+    window = mask[top : row.max() + 1, left : column.max()]
+    crossings = np.sort((row - top) * window.shape[1] + column - left)
+    lengths = np.diff(crossings, prepend=0, append=window.size)
+    window |= np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(window.shape)
 
 
 def _geojson(node: Any, origin: tuple[float, float]) -> Iterator[Outline]:

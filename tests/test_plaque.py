@@ -179,6 +179,21 @@ def test_discrete_white_areas_need_a_size_and_a_type_from_1_to_3():
     assert np.isnan(measured(white + 50).values["dwa_count"])
 
 
+@pytest.mark.parametrize("gain", [1, 0.5])
+@pytest.mark.parametrize(
+    ("left", "behind", "expected"), [(50, 0.2, (1, 1, 1)), (50, 0.8, (2, 2, 0)), (90, 0.2, (2, 2, 0))]
+)
+def test_a_white_area_that_casts_a_shadow_is_not_discrete(gain, left, behind, expected):
+    white = box(BLANK, 90, 50, 20, 20) | box(BLANK, 90, 160, 20, 20)
+    tissue = 80 * box(BLANK, 140, 0, 60, 240) * np.where(box(BLANK, 0, left, 200, 20), behind, 1)
+    sample = box(BLANK, 60, 0, 10, 30)
+    grey = np.uint8(gain * (180 * white + tissue + 190 * sample) + 12)
+
+    values = measure_plaque(scan_from_array(grey, 0.05), PLAQUE, BLOOD, sample, settings=PLAIN).values
+
+    assert (values["dwa_count"], values["dwa_mm2"], values["shadowing_count"]) == pytest.approx(expected)
+
+
 def test_type_5_gets_no_black_area():
     values = measured(3, type_5=True).values
 

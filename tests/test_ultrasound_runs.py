@@ -251,6 +251,57 @@ def test_saved_outlines_stay_with_their_plaque_in_a_subset_of_the_table(table, c
         assert found == [{"L": 100, "R": 110}[name] for name in names]
 
 
+def read_as(table, *rows, **settings):
+    table.write_text("\n".join(["image,side,plaque", *(f"scans/a.png,{row}" for row in rows)]))
+    return [Reading(case) for case in find_cases(table, DEFAULT.replace(reader="ann", **settings))]
+
+
+def widths(readings):
+    return [each.marks.areas("plaque")[0].bounds[2] if each.marks.outlines else None for each in readings]
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        {",": [10], ",1 ,2": [10, None], ",2": [None], ",2 ,1": [None, 10]},
+        {"L,": [10], "R, left,": [None, 10], "R,": [None], "L,2 L,1 R,": [10, None, None]},
+        {"L,": [10], "R,": [10], ",": [10]},
+        {",b": [10], ",a ,b": [None, 10]},
+        {"L, R,": [10, 11], "right,1 left,2": [11, 10], ",": [None]},
+        {",1 ,2": [10, 11], ",ica ,1": [11, 10], ",x ,y": [None, None]},
+        {",1 ,2": [10, 11], ",3 ,2 ,1": [None, 11, 10], ",1": [10]},
+    ],
+)
+def test_saved_outlines_outlast_edits_of_the_table(table, edits):
+    for width, reading in enumerate(read_as(table, *next(iter(edits)).split()), 10):
+        reading.draw({"plaque": [shapely.box(0, 0, width, 10)]})
+
+    assert {rows: widths(read_as(table, *rows.split())) for rows in edits} == edits
+
+
+def test_a_renamed_plaque_is_pointed_out_and_none_is_written_over(table):
+    for width, reading in enumerate(read_as(table, ",1", ",2"), 10):
+        reading.draw({"plaque": [shapely.box(0, 0, width, 10)]})
+
+    (new,) = read_as(table, ",x")
+    assert "marked as plaque 1 and plaque 2" in new.notes[0]
+    new.draw({"plaque": [shapely.box(0, 0, 12, 10)]})
+    assert widths(read_as(table, ",1", ",2", ",x")) == [10, 11, 12]
+    renamed = read_as(table, ",1", ",2", ",y")[2]
+    assert "saved for plaque x" in renamed.notes[0] and widths([renamed]) == [12]
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_saved_outlines_outlast_a_move_of_the_study(table, tmp_path_factory, elsewhere):
+    outlines = tmp_path_factory.mktemp("outlines") if elsewhere else None
+    read_as(table, "L,", outlines=outlines)[0].draw({"plaque": [shapely.box(0, 0, 10, 10)]})
+
+    moved = (table.parent / "scans").rename(tmp_path_factory.mktemp("disk") / "renamed")
+
+    cases = find_cases(moved, DEFAULT.replace(reader="ann", outlines=outlines))
+    assert widths(map(Reading, cases)) == [10, *[None] * 6]
+
+
 def test_a_scan_that_was_replaced_after_marking_is_pointed_out(table):
     case = find_cases(table, DEFAULT.replace(reader="ann"))[0]
     Reading(case).change(flip_lumen=True)

@@ -160,12 +160,11 @@ def spectrum():
         lambda _: speckled(np.where(ROWS > 250, 120, 4)),
         lambda _: speckled(np.where(abs(ROWS - 250) < 50, 5, 90)),
         lambda _: speckled(np.where(np.hypot(ROWS - 250, COLUMNS - 300) < 55, 5, 90)),
-        lambda _: spectrum(),
         lambda grey: np.r_[grey[:300], grey[300:] // 15],
         lambda grey: grey[:9, :9],
         lambda grey: grey[:1],
     ],
-    ids=["tissue", "black", "one edge", "no wall", "cyst", "spectrum", "shadow", "tiny", "one row"],
+    ids=["tissue", "black", "one edge", "no wall", "cyst", "shadow", "tiny", "one row"],
 )
 @pytest.mark.parametrize("spacing", [MM, None])
 def test_no_number_without_an_artery(plain, draw, spacing):
@@ -173,6 +172,17 @@ def test_no_number_without_an_artery(plain, draw, spacing):
         found(draw(plain.grey), spacing)
 
     assert refusal.value.status == "no_artery"
+
+
+@pytest.mark.parametrize("turn", [1, -1])
+def test_a_spectrum_is_refused_alone_or_under_an_artery_but_an_ecg_is_not(plain, turn):
+    ecg = np.uint8(255 * ((ROWS < 82) & (np.where(COLUMNS % 150 < 4, 20, 80) <= ROWS)))[:100]
+
+    for screen in (spectrum()[::turn], np.r_[plain.grey, spectrum()[120:420][::turn]]):
+        with pytest.raises(PlaqueError, match="Doppler spectrum") as refusal:
+            found(screen)
+        assert refusal.value.status == "doppler"
+    assert found(np.r_[plain.grey, ecg[::turn]]).values["imt_mean_mm"] == pytest.approx(0.7, abs=0.04)
 
 
 def test_colour_flow_and_an_impossible_calibration_are_refused(plain):
@@ -280,6 +290,14 @@ def test_cubs_images_are_within_an_analysts_repeat_error(real):
     ]
 
     assert np.abs(errors).mean() <= 0.16
+
+
+def test_a_doubtful_band_gives_no_number_until_someone_vouches_for_it(real):
+    breast = find_artery(open_scan(real / "breast-lesions-usg/images_and_masks/case043.png"))
+    carotid = open_scan(real / "carotid-ctu-unlabelled/longitudinal/201507211157170577VAS.png")
+
+    assert np.isnan([breast.values[name] for name in ("lumen_diameter_px", "plaque_thickness_px", "plaques")]).all()
+    assert find_artery(carotid, WallSettings(view="longitudinal")).values["plaques"] > 0
 
 
 def test_splab_lumen_diameters(real):

@@ -10,9 +10,24 @@ from plaque_core.cli.options import FLAGS, Out, SettingsFile, Where, layered
 from plaque_core.cli.terminal import Machine, announce, working
 from plaque_core.ultrasound.settings import DEFAULT, UltrasoundSettings
 
-app = App(name="ultrasound", help="Measure outlined plaques in B-mode scans.")
+app = App(name="ultrasound", help="Sort, measure and classify B-mode carotid scans.")
 
 Inputs = Annotated[list[Path], Parameter(help="Scans, folders of scans, or case tables.")]
+
+
+@app.command
+def sort(
+    export: Annotated[Path, Parameter(help="The folder of stills, loops and Doppler screens.")],
+    /,
+    *,
+    out: Out,
+    clinical: Annotated[Path | None, Parameter(help="A spreadsheet with patient, side and label.")] = None,
+    machine: Where = Machine(),
+) -> int:
+    """Turn a scanner's export into a case table, OUT/cases.xlsx. A second run keeps your edits to it."""
+    with working(machine) as workers:
+        finished = ultrasound.sort(export, out, clinical, workers)
+    return announce(finished)
 
 
 @app.command

@@ -27,6 +27,7 @@ from .scans import open_scan as open_scan
 from .scans import scan_from_array as scan_from_array
 from .settings import DEFAULT as DEFAULT
 from .settings import UltrasoundSettings as UltrasoundSettings
+from .sorting.study import sort as sort
 from .standardise import normalise as normalise
 from .standardise import resample as resample
 from .study import measure as measure

@@ -8,6 +8,7 @@ DARK = 25
 WHITE = 124
 """Pixels above this are white."""
 MIN_WHITE_MM2 = 0.1
+_BEHIND_MM, _BESIDE_MM, _LIT_MM, _SHADOW = 10, 3, 1, 0.5
 BANDS = {"blood": (0, 4), "lipid": (8, 26), "muscle": (41, 76), "fibrous": (112, 196), "calcium": (211, 255)}
 """Grey bands of Lal 2002, ends included. They are named after tissues but are no histology."""
 BAND_COLOURS = {
@@ -57,10 +58,35 @@ def largest_part(mask: np.ndarray, touching: np.ndarray) -> np.ndarray:
     return parts == candidates[np.bincount(parts.ravel())[candidates].argmax()]
 
 
-def white_areas_mm2(grey: np.ndarray, mask: np.ndarray, pixel_mm2: float) -> np.ndarray:
-    """Return the size of each discrete white area."""
-    areas = np.bincount(ndimage.label(mask & (grey > WHITE), EIGHT_CONNECTED)[0].ravel())[1:] * pixel_mm2
-    return areas[areas.round(9) >= MIN_WHITE_MM2]
+def white_areas_mm2(
+    grey: np.ndarray, mask: np.ndarray, spacing_mm: tuple[float, float]
+) -> tuple[list[float], list[float]]:
+    """Return the size of each white area that casts no shadow, and of each that does. The beam runs down the image."""
+    parts = ndimage.label(mask & (grey > WHITE), EIGHT_CONNECTED)[0]
+    sizes, boxes = np.bincount(parts.ravel())[1:] * np.prod(spacing_mm), ndimage.find_objects(parts)
+    found: tuple[list[float], list[float]] = [], []
+    for number in np.flatnonzero(sizes.round(9) >= MIN_WHITE_MM2):
+        found[_casts_shadow(grey, mask, boxes[number][1], spacing_mm)].append(sizes[number])
+    return found
+
+
+def surroundings(box: tuple[slice, slice], spacing_mm: tuple[float, float]) -> tuple[slice, slice]:
+    """Widen a plaque's bounds to all that `white_areas_mm2` looks at."""
+    down, across = round(_BEHIND_MM / spacing_mm[0]), round(_BESIDE_MM / spacing_mm[1])
+    return np.s_[box[0].start : box[0].stop + down, max(box[1].start - across, 0) : box[1].stop + across]
+
+
+def _casts_shadow(grey: np.ndarray, mask: np.ndarray, columns: slice, spacing_mm: tuple[float, float]) -> bool:
+    """At most depths behind the plaque at which one side has echoes, these columns are under half as bright."""
+    under = np.flatnonzero(mask[:, columns].any(axis=1))[-1] + 1
+    rows, around = surroundings((slice(under, under), columns), spacing_mm)
+    own = grey[rows, columns].mean(axis=1)
+    for side in (grey[rows, around.start : columns.start], grey[rows, columns.stop : around.stop]):
+        beside = np.median(side, axis=1) if side.size else np.zeros(len(own))
+        lit = beside >= DARK
+        if lit.sum() * spacing_mm[0] >= _LIT_MM and np.median(own[lit] / beside[lit]) < _SHADOW:
+            return True
+    return False
 
 
 def jba_band(area_mm2: float) -> str:

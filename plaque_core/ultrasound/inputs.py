@@ -4,18 +4,15 @@ import os
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from plaque_core.cases import (
-    CLUTTER,
     Inputs,
     Row,
     as_paths,
     distinct_names,
-    is_dicom,
     is_table,
     read_cases,
     spelt_alike,
@@ -23,11 +20,10 @@ from plaque_core.cases import (
 from plaque_core.errors import PlaqueError, writing_in
 from plaque_core.runs import SETTINGS, results_in, signature_of
 from plaque_core.ultrasound.clinical import Clinical, matching, side_of
+from plaque_core.ultrasound.folders import OUTLINES_FOLDER, scans_in
 from plaque_core.ultrasound.roster import Entry, Roster
 from plaque_core.ultrasound.settings import DEFAULT, ROLES, Role, UltrasoundSettings
 
-PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg")
-OUTLINES_FOLDER = "plaque-outlines"
 RUN_TABLE = "outlines/cases.csv"
 """In a finished run: a case table of its scans, with the outlines as they were measured."""
 SORTED_TABLE = "cases.xlsx"
@@ -189,43 +185,6 @@ def split_choice(source: Path) -> tuple[Path, str]:
     """Split `FILE#NAME`, unless a file has that very name."""
     name, _, choice = source.name.rpartition("#")
     return (source.with_name(name), choice.strip()) if name and not source.exists() else (source, "")
-
-
-def scans_in(folder: Path, skipped: set[Path]) -> Iterator[Path]:
-    """`skipped` gains the folders walked, against links back into the tree, and the results of earlier runs."""
-    skipped.update([folder.resolve(), *results_in(folder.resolve())])
-    for entry in sorted(folder.glob("*"), key=_natural):
-        if entry.name.startswith((*CLUTTER, OUTLINES_FOLDER)) or entry.resolve() in skipped:
-            continue
-        if entry.suffix == ".zarr":  # a slide, of very many files
-            continue
-        if entry.is_dir():
-            yield from scans_in(entry, skipped) if os.access(entry, os.R_OK | os.X_OK) else [entry]
-        elif entry.is_file() and is_dicom(entry):
-            if not _holds_no_image(entry):
-                yield entry
-        elif entry.suffix.lower() in (*PICTURE_SUFFIXES, ".dcm"):
-            yield entry
-
-
-def _natural(path: Path) -> list[object]:
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", path.name))]
-
-
-def sop_class(path: Path) -> str:
-    """Return what kind of object a DICOM file holds, or nothing if it is damaged."""
-    from pydicom.filereader import read_file_meta_info
-
-    try:
-        return read_file_meta_info(path).MediaStorageSOPClassUID.name
-    except Exception:
-        return ""
-
-
-def _holds_no_image(path: Path) -> bool:
-    """Such as a report. A damaged file is kept, so that it gets its refusal."""
-    kind = sop_class(path)
-    return "Storage" in kind and "Image" not in kind and "Volume" not in kind
 
 
 def _listed(row: Row, settings: UltrasoundSettings) -> Case:

@@ -30,9 +30,9 @@ MEASURES = {
 CATEGORIES = {"plaque_type": "Plaque type", "jba_band": "Black area band, mm²"}
 COLUMNS = (
     "normalised", *MEASURES, *CATEGORIES, "below_10_percent", "below_50_percent", "largest_dark_percent",
-    *(f"band_{name}_percent" for name in echogenicity.BAND_COLOURS), "area_px", "parts", "luminal_side",
-    "pixel_height_mm", "pixel_width_mm", "calibration", "blood_median", "adventitia_median", "clipped_percent",
-    "colour_percent", "calipers", "texture_px_per_mm",
+    "shadowing_count", *(f"band_{name}_percent" for name in echogenicity.BAND_COLOURS), "area_px", "parts",
+    "luminal_side", "pixel_height_mm", "pixel_width_mm", "calibration", "blood_median", "adventitia_median",
+    "clipped_percent", "colour_percent", "calipers", "texture_px_per_mm",
 )  # fmt: skip
 _FEW_PIXELS, _LOW_CONTRAST = 10, 40
 
@@ -86,6 +86,7 @@ def measure_plaque(
         _flag_overlays(found, scan, masks)
         _measure_sides(found, masks, spacing, scan.aspect, flip_lumen)
         _measure_grey(found, spacing, type_5)
+        _measure_white(found, scan, masks["plaque"], spacing, settings)
         _measure_texture(found, spacing, settings)
     except PlaqueError as error:
         raise PlaqueError(f"{scan.name}: {error}", error.status) from error
@@ -199,9 +200,22 @@ def _measure_grey(found: Measurement, spacing_mm: Spacing | None, type_5: bool) 
         if spacing_mm:
             area = found.maps["jba"].sum() * pixel_mm2
             values.update(jba_mm2=area, jba_band=echogenicity.jba_band(area))
-    if spacing_mm and values["plaque_type"] < 4:
-        areas = echogenicity.white_areas_mm2(found.grey, found.mask, pixel_mm2)
-        values.update(dwa_count=len(areas), dwa_mm2=areas.sum())
+
+
+def _measure_white(
+    found: Measurement, scan: Scan, plaque: np.ndarray, spacing_mm: Spacing | None, settings: PlaqueSettings
+) -> None:
+    values = found.values
+    if not (spacing_mm and values["plaque_type"] < 4):
+        return
+    box = echogenicity.surroundings(found.box, spacing_mm)
+    grey = scan.grey[box]
+    if not settings.already_normalised:
+        grey = normalise(grey, values["blood_median"], values["adventitia_median"])
+    clear, shadowing = echogenicity.white_areas_mm2(grey, plaque[box], spacing_mm)
+    values.update(dwa_count=len(clear), dwa_mm2=float(sum(clear)), shadowing_count=len(shadowing))
+    if shadowing:
+        found.notes.append(f"{len(shadowing)} white area(s) cast a shadow, and are not counted as discrete.")
 
 
 def _measure_texture(found: Measurement, spacing_mm: Spacing | None, settings: PlaqueSettings) -> None:

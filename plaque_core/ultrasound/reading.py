@@ -24,7 +24,9 @@ class Reading:
         self.scan, self.marks = marked.scan, marked.marks
         self.shown = self.scan
         """The frame that is being looked at. `scan` is the one that the marks are on."""
-        if len(case.rows) > 1 and case.is_marked:  # from now on, a subset of the rows cannot take another's outlines
+        if (
+            len(case.rows) > 1 and case.is_marked and not case.doubt
+        ):  # from now on, a subset of the rows cannot take another's outlines
             with suppress(PlaqueError):
                 self.enrol()
 

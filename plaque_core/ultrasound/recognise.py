@@ -6,7 +6,8 @@ import numpy as np
 
 from plaque_core.cases import is_dicom, is_table, read_cases
 from plaque_core.errors import PlaqueError
-from plaque_core.ultrasound.inputs import COLUMNS, PICTURE_SUFFIXES, listed_by, scans_in, sop_class
+from plaque_core.ultrasound.folders import PICTURE_SUFFIXES, scans_in, sop_class
+from plaque_core.ultrasound.inputs import COLUMNS, listed_by
 
 _MAX_BYTES = 20 * 2**20
 

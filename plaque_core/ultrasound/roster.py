@@ -16,7 +16,9 @@ class Entry(Settings):
     """Its name, or else its side, frame and outline file."""
 
     def __str__(self) -> str:
-        return " ".join(filter(None, [self.side, f"plaque {self.plaque}" if self.plaque else ""])) or self.key.strip("_")
+        return " ".join(filter(None, [self.side, f"plaque {self.plaque}" if self.plaque else ""])) or self.key.strip(
+            "_"
+        )
 
     def contradicts(self, other: Self) -> bool:
         return any(a and b and a != b for a, b in ((self.plaque, other.plaque), (self.side, other.side)))
@@ -64,4 +66,6 @@ class Roster(Stored):
             was = self.entries[numbers[index]]
             return f"These outlines were saved for {was}; check them." * was.contradicts(rows[index])
         unlisted = [str(entry) for number, entry in enumerate(self.entries) if number not in numbers]
-        return f"This scan was marked as {' and '.join(unlisted)}; name one of those to use its outlines." * bool(unlisted)
+        return f"This scan was marked as {' and '.join(unlisted)}; name one of those to use its outlines." * bool(
+            unlisted
+        )

@@ -12,7 +12,8 @@ import shapely
 
 from plaque_core.errors import PlaqueError
 from plaque_core.outlines import Outline, rasterise, read_outlines
-from plaque_core.ultrasound.inputs import PICTURE_SUFFIXES, split_choice
+from plaque_core.ultrasound.folders import PICTURE_SUFFIXES
+from plaque_core.ultrasound.inputs import split_choice
 from plaque_core.ultrasound.outlines import imagej
 from plaque_core.ultrasound.outlines.masks import read_labels
 from plaque_core.ultrasound.outlines.points import read_labelme, read_points

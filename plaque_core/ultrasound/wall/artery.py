@@ -10,6 +10,7 @@ from plaque_core.errors import PlaqueError
 from plaque_core.outlines import rasterise
 from plaque_core.ultrasound.overlays import colour_percent
 from plaque_core.ultrasound.scans.scan import Box, Scan
+from plaque_core.ultrasound.screens import has_colour, has_spectrum, is_tinted
 from plaque_core.ultrasound.wall import evidence
 from plaque_core.ultrasound.wall.area import scan_area
 from plaque_core.ultrasound.wall.bands import Band, find_bands
@@ -57,7 +58,7 @@ class Artery:
             **self.in_both_units(lengths),
             "segment_first_x": ends[0],
             "segment_last_x": ends[1],
-            "plaques": len(wall.plaques) if wall and wall.distinct.any() else np.nan,
+            "plaques": len(wall.plaques) if wall and wall.distinct.any() and not wall.doubtful else np.nan,
             "near_intima_seen": wall.near_intima > 0 if wall else np.nan,
             "lumen_area_px": area,
             "lumen_area_mm2": area * mm**2 * self.scan.aspect,
@@ -74,7 +75,10 @@ class Artery:
         if not (wall := self.wall):
             return notes
         if wall.doubtful:
-            notes.append("The walls are so faint or uneven that this may be no artery. No thickness is given.")
+            notes.append(
+                "The walls are so faint or uneven that this may be no artery, so no number is given."
+                " If it is one, correct its lines or state the view."
+            )
         elif not wall.segment:
             notes.append("No thickness is given, since too little plaque-free wall shows a clear double line.")
         elif (length := wall.pixels()["segment"] / wall.columns_per_mm / wall.aspect) < 0.9 * settings.segment:
@@ -96,6 +100,8 @@ def find_artery(scan: Scan, settings: WallSettings = DEFAULT) -> Artery:
     height, width = scan.grey[box].shape
     if min(height, width) < _SMALLEST or not 1 / _LONGEST < width * scan.aspect / height < _LONGEST:
         raise PlaqueError(f"{scan.name} has {width} × {height} pixels of echoes, too few for an artery.", "no_artery")
+    if settings.view == "auto" and has_spectrum(scan.grey):
+        raise PlaqueError(f"{scan.name} shows a Doppler spectrum; use a B-mode screen.", "doppler")
     filtered = denoise(scan.grey[box], settings.denoise)
     search = exact_thresholds if settings.thresholds == "exact" else partial(aoa_thresholds, seed=settings.seed)
     sketch = sketch_of(filtered, scan.aspect, pixel_mm, search)
@@ -159,7 +165,7 @@ def _carotid(
 
 
 def _refusal(scan: Scan, box: Box, pixel_mm: float | None) -> PlaqueError:
-    if _colour_in(scan, box) > 0.5:
+    if has_colour(scan, box):
         return PlaqueError(f"{scan.name} shows Doppler or other colour, and no artery wall; use B-mode.", "doppler")
     sized = f" of 3 to 13 mm, at {pixel_mm:.3g} mm a pixel," if pixel_mm else ""
     return PlaqueError(
@@ -167,14 +173,7 @@ def _refusal(scan: Scan, box: Box, pixel_mm: float | None) -> PlaqueError:
     )
 
 
-def _colour_in(scan: Scan, box: Box) -> float:
-    area = np.zeros(scan.grey.shape, bool)
-    area[box] = True
-    return colour_percent(scan, area)
-
-
 def _shows_flow(artery: Artery) -> bool:
     """Flow is brighter than blood, so it may have been left out of the lumen, and lie against it."""
     near = artery.mask(artery.lumen.buffer(0.1 * np.sqrt(artery.lumen.area)))
-    tinted = _colour_in(artery.scan, np.s_[:, :]) > 20
-    return colour_percent(artery.scan, artery.lumen_mask if tinted else near) > _FLOW_PERCENT
+    return colour_percent(artery.scan, artery.lumen_mask if is_tinted(artery.scan) else near) > _FLOW_PERCENT

@@ -37,7 +37,7 @@ class Wall:
     near_intima: float = 0.0
     """Rows from `near` up to the adventitia. If 0, no near intima was seen, and `near` is the adventitia's edge."""
     doubtful: bool = False
-    """The evidence for an artery is too weak to state a thickness."""
+    """The evidence for an artery is too weak to state any length."""
 
     @property
     def seen(self) -> np.ndarray:
@@ -105,6 +105,8 @@ class Wall:
     def pixels(self) -> dict[str, float]:
         """Each length in pixels, NaN where it is not defined."""
         lengths = UNMEASURED.copy()
+        if self.doubtful:
+            return lengths
         if self.segment is not None:
             ma = self.points(self.ma)[self.segment]
             across = np.r_[self.thickness[self.segment], distances(ma, self.points(self.li), self.aspect)]

@@ -73,7 +73,10 @@ def _warnings(table: pd.DataFrame, statuses: Sequence[Status], settings: WallRun
     counts = {
         "scan(s) could not be measured; see Cases.": len(statuses) - len(table),
         "scan(s) have no pixel size, so their lengths are in pixels.": table.pixel_size_mm.isna().sum(),
-        "longitudinal scan(s) give a diameter but no thickness.": along.imt_mean_px.isna().sum(),
+        "longitudinal scan(s) give a diameter but no thickness.": (
+            along.imt_mean_px.isna() & along.lumen_diameter_px.notna()
+        ).sum(),
+        "scan(s) may show no artery, and give lines but no number.": along.lumen_diameter_px.isna().sum(),
         "scan(s) show no near intima, so their diameter runs to the near wall's bright echo.": (
             along.near_intima_seen.eq(False).sum()
         ),

@@ -9,7 +9,7 @@ import numpy as np
 
 from plaque_core.cases import read_cases
 from plaque_core.errors import PlaqueError
-from plaque_core.ultrasound.inputs import PICTURE_SUFFIXES
+from plaque_core.ultrasound.folders import PICTURE_SUFFIXES
 from plaque_core.ultrasound.outlines import read_mask
 from plaque_core.ultrasound.reliability import dice
 from plaque_core.ultrasound.settings import PIXEL_MM

@@ -9,7 +9,8 @@ from plaque_core.errors import PlaqueError
 from plaque_core.parallel import Workers
 from plaque_core.runs import Run, digest, signature_of
 from plaque_core.ultrasound.batch import run_cases
-from plaque_core.ultrasound.inputs import OUTLINES_FOLDER, Case, find_cases
+from plaque_core.ultrasound.folders import OUTLINES_FOLDER
+from plaque_core.ultrasound.inputs import Case, find_cases
 from plaque_core.ultrasound.settings import UltrasoundSettings
 from plaque_core.ultrasound.wall.corrections import tracing_file
 from plaque_core.ultrasound.wall.outcome import WallOutcome, trace_case

@@ -1,0 +1,1 @@
+"""A scanner's export to a case table."""
