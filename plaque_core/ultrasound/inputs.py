@@ -75,10 +75,11 @@ class Case:
         number = self._roster(reader).numbers(self.rows)[self.row]
         return self._kept(reader, f"_{number + 1}.json" if number else ".json")
 
-    def enrol(self, reader: str) -> None:
+    def enrol(self, *, seen: bool = True) -> None:
         """Record how the scan's plaques are listed, so that each is known again in an edited table."""
+        reader = str(self.settings.reader)
         before, path = self._roster(reader), self._kept(reader, ".rows.json")
-        if (now := before.updated(self.rows)) != before:
+        if (now := before.updated(self.rows, self.row if seen else None)) != before:
             with writing_in(path.parent):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 now.write(path)

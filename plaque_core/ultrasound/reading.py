@@ -24,11 +24,9 @@ class Reading:
         self.scan, self.marks = marked.scan, marked.marks
         self.shown = self.scan
         """The frame that is being looked at. `scan` is the one that the marks are on."""
-        if (
-            len(case.rows) > 1 and case.is_marked and not case.doubt
-        ):  # from now on, a subset of the rows cannot take another's outlines
+        if len(case.rows) > 1 and case.is_marked:  # from now on, a subset of the rows cannot take another's outlines
             with suppress(PlaqueError):
-                self.enrol()
+                case.enrol(seen=False)
 
     @property
     def file(self) -> Path | None:
@@ -90,13 +88,9 @@ class Reading:
 
     def save(self) -> None:
         if self.unsaved and self.file:
-            self.enrol()
+            self.case.enrol()
             self.marks.save(self.file)
         self.unsaved = False
-
-    def enrol(self) -> None:
-        """Do this before anything is saved."""
-        self.case.enrol(str(self.case.settings.reader))
 
     def measure(self) -> Measurement | None:
         """Everything but texture, which is too slow to follow each edit. None until a plaque is outlined."""

@@ -16,9 +16,7 @@ class Entry(Settings):
     """Its name, or else its side, frame and outline file."""
 
     def __str__(self) -> str:
-        return " ".join(filter(None, [self.side, f"plaque {self.plaque}" if self.plaque else ""])) or self.key.strip(
-            "_"
-        )
+        return f"{self.side} plaque {self.plaque}".strip() if self.plaque or self.side else self.key.strip("_")
 
     def contradicts(self, other: Self) -> bool:
         return any(a and b and a != b for a, b in ((self.plaque, other.plaque), (self.side, other.side)))
@@ -53,10 +51,12 @@ class Roster(Stored):
         new = iter(range(len(self.entries), len(self.entries) + len(rows)))
         return [found[index] if index in found else next(new) for index in range(len(rows))]
 
-    def updated(self, rows: Sequence[Entry]) -> Self:
-        """A bare file, listed without its table, erases nothing."""
+    def updated(self, rows: Sequence[Entry], seen: int | None) -> Self:
+        """A bare file erases nothing, and a changed name holds only for the row that was `seen` under it."""
         entries = dict(enumerate(self.entries))
-        entries |= {n: row for n, row in zip(self.numbers(rows), rows, strict=True) if row.key or n not in entries}
+        for index, (number, row) in enumerate(zip(self.numbers(rows), rows, strict=True)):
+            if number not in entries or (row.key and (index == seen or not row.contradicts(entries[number]))):
+                entries[number] = row
         return self.replace(entries=tuple(entries.values()))
 
     def doubt(self, rows: Sequence[Entry], index: int) -> str:
@@ -65,7 +65,5 @@ class Roster(Stored):
         if numbers[index] < len(self.entries):
             was = self.entries[numbers[index]]
             return f"These outlines were saved for {was}; check them." * was.contradicts(rows[index])
-        unlisted = [str(entry) for number, entry in enumerate(self.entries) if number not in numbers]
-        return f"This scan was marked as {' and '.join(unlisted)}; name one of those to use its outlines." * bool(
-            unlisted
-        )
+        unlisted = " and ".join(str(entry) for number, entry in enumerate(self.entries) if number not in numbers)
+        return f"This scan was marked as {unlisted}; list it so to use those outlines." * bool(unlisted)

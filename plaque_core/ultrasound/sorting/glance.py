@@ -37,5 +37,8 @@ def glance_at(case: Case) -> Glance:
 
 def tagged_id(path: Path) -> str:
     """DICOM's patient id, which is only compared with the spreadsheet's, and never kept."""
-    header = pydicom.dcmread(path, specific_tags=["PatientID"], stop_before_pixels=True) if is_dicom(path) else {}
-    return str(header.get("PatientID") or "").strip()
+    if not is_dicom(path):
+        return ""
+    return str(
+        pydicom.dcmread(path, specific_tags=["PatientID"], stop_before_pixels=True).get("PatientID") or ""
+    ).strip()

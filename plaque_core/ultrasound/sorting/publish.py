@@ -116,8 +116,7 @@ def _gaps(rows: list[Row], sheet: Clinical | None) -> Iterator[tuple[str, str, s
             "Scans with no side": not side and not match,
             "Scans with no row in the spreadsheet": sheet and not match,
             "Scans with no label in a column named label": match and not (match.cells | row.cells).get("label"),
-            "Further scans of one artery, which will be averaged": side
-            and arteries[patient, side_of(side), plaque] > 1,
+            "Further scans of one artery, to be averaged": side and arteries[patient, side_of(side), plaque] > 1,
         }
         if problem := next((name for name, applies in problems.items() if applies), ""):
             yield problem, f"{SORTED_TABLE}, row {row.number}", patient, side

@@ -36,7 +36,7 @@ def sort(export: str | Path, out: str | Path, clinical: str | Path | None = None
     run = run_cases(
         cases,
         out,
-        Sorted(export=export, clinical=sheet and sheet.path),
+        Sorted(export=export, clinical=sheet.path if sheet else None),
         workers,
         result=Glance,
         analyse=glance_at,

@@ -48,7 +48,7 @@ class Review:
             self.tracing = self.tracing.replace(lines=lines, ring=ring, segment=segment)
             self.artery, self.problem, self.corrected = self.tracing.artery(self.scan, self.settings), "", True
             if save and self.file:
-                self.reading.enrol()
+                self.reading.case.enrol()
                 self.tracing.save(self.file)
         except PlaqueError as error:
             self.artery, self.problem = None, f"Not saved. {error}"
