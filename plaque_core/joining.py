@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from plaque_core.cases import MISSING, read_cases
+from plaque_core.cases import read_cases
 from plaque_core.errors import PlaqueError
 from plaque_core.report import Page, Picture
 from plaque_core.runs import REPORT, Run, Status, writing
 from plaque_core.settings import Settings
 from plaque_core.tables import write_frame
+from plaque_core.ultrasound.clinical import side_of
 from plaque_core.ultrasound.comparisons import correlate
 from plaque_core.ultrasound.plaque import MEASURES
 
 _WALL = {"imt_mean_mm": "Intima-media thickness, mm", "lumen_diameter_mm": "Lumen diameter, mm"}
 _TITLES, _ARTERY = MEASURES | _WALL, ["key", "side"]
-_SIDES = {"l": "left", "lt": "left", "r": "right", "rt": "right"} | {word.casefold(): "" for word in MISSING}
 _PLOTTED = 4
 
 
@@ -64,7 +64,7 @@ def _read(path: Path, numbers: Sequence[str], texts: Sequence[str] = ()) -> pd.D
     rows = read_cases(path, ["patient", "side", *texts, *numbers], results=True)
     table = pd.DataFrame([row.cells for row in rows]).reindex(columns=["patient", "side", *texts], fill_value="")
     values = {name: np.array([row.number_in(name) for row in rows], float) for name in numbers if name in rows[0].cells}
-    side = table.side.str.casefold().replace(_SIDES)
+    side = table.side.map(side_of)
     table = table.assign(key=table.patient.str.casefold(), side=side, **values)[table.patient != ""]
     if table.empty:
         raise PlaqueError(f"{path} names no patient; run it from a case table with a patient column.")

@@ -152,6 +152,13 @@ def test_pixels_outside_the_outline_change_nothing(trained):
     assert model.predict(scan, oval()).probabilities == model.predict(np.where(oval(), scan, 255), oval()).probabilities
 
 
+def test_a_mask_with_two_labels_is_not_taken_for_one_plaque():
+    with pytest.raises(PlaqueError, match="with one label"):
+        sample_of(
+            ultrasound.scan_from_array(speckle(0)), "outline", oval() + 2 * disc(9, 9), None, None, ultrasound.DEFAULT
+        )
+
+
 def test_colour_inside_the_outline_is_named(trained):
     flow = np.where(disc(70, 110)[..., None], [255, 0, 0], speckle(5)[..., None]).astype(np.uint8)
 

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from pydantic import field_validator
 
-from plaque_core.errors import PlaqueError
+from plaque_core.errors import PlaqueError, writing_in
 from plaque_core.outlines import rasterise, valid_area
 from plaque_core.settings import Stored
 from plaque_core.ultrasound import wall
@@ -32,11 +32,9 @@ class Drawn(Stored):
     """That of the frame that the reader saw."""
 
     def save(self, path: Path) -> None:
-        try:
+        with writing_in(path.parent):
             path.parent.mkdir(parents=True, exist_ok=True)
             self.write(path)
-        except OSError as error:
-            raise PlaqueError(f"{path.parent} cannot be written: {error.strerror}.") from error
 
 
 class Marks(Drawn):

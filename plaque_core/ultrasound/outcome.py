@@ -1,17 +1,15 @@
 """One case of a `measure` run, in a form that can be kept on disk."""
 
-import numpy as np
-
 from plaque_core.errors import PlaqueError
 from plaque_core.report import Picture
-from plaque_core.ultrasound.batch import Result
+from plaque_core.ultrasound.batch import Cells, Result, cells_of
 from plaque_core.ultrasound.figures import thumbnail
 from plaque_core.ultrasound.inputs import Case
 from plaque_core.ultrasound.marks import Marked, Marks, open_case
 
 
 class Outcome(Result):
-    values: dict[str, bool | int | float | str | None]
+    values: Cells
     curve: tuple[float, ...]
     marks: Marks
     picture: Picture
@@ -31,15 +29,10 @@ def measure_case(case: Case, marked: Marked | None = None) -> Outcome:
             found.notes.append(f"The saved outlines have {name} = {getattr(marked.marks, name)}, not {value}.")
     if not case.settings.reader and (readers := case.readers()):
         found.notes.append(f"The outlines that {' and '.join(readers)} saved are not used; choose them with --reader.")
-    values = {"frame": scan.frame, "reader": marked.reader, "pixels_id": scan.pixels_id}
-    for name, value in found.values.items():
-        values[name] = None if value != value else value.item() if isinstance(value, np.generic) else value
-    return Outcome.model_validate(
-        {
-            "message": " ".join(found.notes),
-            "values": values,
-            "curve": found.curve.tolist(),
-            "marks": marked.marks,
-            "picture": Picture.of(thumbnail(scan, found), case.name),
-        }
+    return Outcome(
+        message=" ".join(found.notes),
+        values=cells_of({"frame": scan.frame, "reader": marked.reader, "pixels_id": scan.pixels_id} | found.values),
+        curve=found.curve.tolist(),
+        marks=marked.marks,
+        picture=Picture.of(thumbnail(scan, found), case.name),
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from plaque_core.errors import PlaqueError
+from plaque_core.errors import PlaqueError, concerning
 from plaque_core.ultrasound import echogenicity, overlays, sides
 from plaque_core.ultrasound.outlines.masks import check_fit
 from plaque_core.ultrasound.scans.scan import Box, Scan, Spacing, box_of, scan_from_array
@@ -74,11 +74,10 @@ def measure_plaque(
     `flip_lumen` takes the side away from the blood sample as luminal. `type_5` declares the plaque shadowed by calcium.
     """
     scan = scan if isinstance(scan, Scan) else scan_from_array(scan)
-    given = {"plaque": plaque, "blood": blood, "adventitia": adventitia, "lumen": lumen}
-    masks = {role: _checked(scan, role, mask) for role, mask in given.items() if mask is not None}
+    masks = checked_masks(scan, plaque=plaque, blood=blood, adventitia=adventitia, lumen=lumen)
     box = box_of(masks["plaque"])
     found = Measurement(box, scan.grey[box].copy(), masks["plaque"][box])
-    try:
+    with concerning(scan.name):
         if found.mask.size > MAX_PLAQUE_PIXELS:
             raise PlaqueError(f"The outline spans over {MAX_PLAQUE_PIXELS // 10**6} megapixels.", "too_large")
         _normalise(found, scan, masks, settings)
@@ -88,9 +87,12 @@ def measure_plaque(
         _measure_grey(found, spacing, type_5)
         _measure_white(found, scan, masks["plaque"], spacing, settings)
         _measure_texture(found, spacing, settings)
-    except PlaqueError as error:
-        raise PlaqueError(f"{scan.name}: {error}", error.status) from error
     return found
+
+
+def checked_masks(scan: Scan, **masks: np.ndarray | None) -> dict[str, np.ndarray]:
+    """Return those that are given, by role, as boolean arrays."""
+    return {role: _checked(scan, role, mask) for role, mask in masks.items() if mask is not None}
 
 
 def _checked(scan: Scan, role: str, mask: np.ndarray) -> np.ndarray:

@@ -22,21 +22,26 @@ Frame = Annotated[int, Field(ge=0, le=100_000)]
 BitDepth = Annotated[int, Field(ge=8, le=16)]
 
 
-class PlaqueSettings(Settings):
-    """How one outlined plaque is measured."""
+class ScanSettings(Settings):
+    """What a scan may fail to say about itself."""
 
     pixel_size: PixelSize | None = None
     """Millimetres per pixel, in depth. Overrides the DICOM region."""
     already_normalised: bool = False
     """The scans were normalised in another program, so measure their grey levels as they are."""
+
+
+class PlaqueSettings(ScanSettings):
+    """How one outlined plaque is measured."""
+
     resolution: float = Field(default=20, ge=1, le=100)
     """Pixels per millimetre at which texture is measured."""
     features: tuple[Family, ...] = FAMILIES
     """Feature families to measure beside echogenicity and size."""
 
 
-class UltrasoundSettings(PlaqueSettings):
-    """All settings of an ultrasound run. A case table's own cell overrides a setting."""
+class CaseSettings(ScanSettings):
+    """Where a case's frame and outlines are found. A case table's own cell overrides a setting."""
 
     roi: Path | None = None
     """The plaque's mask or outline file. FILE#NAME picks one label or named outline."""
@@ -44,8 +49,6 @@ class UltrasoundSettings(PlaqueSettings):
     """Mask or outline of noise-free blood beside the plaque."""
     adventitia: Path | None = None
     """Mask or outline of the brightest adventitia beside the plaque."""
-    lumen: Path | None = None
-    """Mask or outline of the open lumen over the plaque, for diameter reduction."""
     suggest: bool = False
     """Where no plaque is outlined, find one on the far wall. Its results are marked as automatic."""
     reader: Reader | None = None
@@ -56,6 +59,13 @@ class UltrasoundSettings(PlaqueSettings):
     """Frame of a cine loop, counted from 0."""
     bit_depth: BitDepth | None = None
     """Bits in use in a 16-bit file, such as 12."""
+
+
+class UltrasoundSettings(CaseSettings, PlaqueSettings):
+    """All settings of a `measure` run."""
+
+    lumen: Path | None = None
+    """Mask or outline of the open lumen over the plaque, for diameter reduction."""
 
 
 DEFAULT = UltrasoundSettings()

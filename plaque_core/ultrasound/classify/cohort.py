@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from plaque_core.cases import Inputs
 from plaque_core.errors import PlaqueError
 from plaque_core.learning.folds import assign_folds, groups_of
 from plaque_core.parallel import Workers
-from plaque_core.runs import OutputFolder, Status, as_failure, digest, log, signature_of
+from plaque_core.runs import OutputFolder, Status, digest, signature_of
+from plaque_core.ultrasound.batch import attempt, statuses_of
 from plaque_core.ultrasound.classify import labels
 from plaque_core.ultrasound.classify.duplicates import Fingerprint, find_duplicates
 from plaque_core.ultrasound.classify.samples import Preparation, Sample, measures_of, open_sample
@@ -23,7 +23,6 @@ from plaque_core.ultrasound.marks import Marks
 from plaque_core.ultrasound.settings import UltrasoundSettings
 
 MAX_CASES, LEAST_PATIENTS = 20_000, 3
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,22 +46,6 @@ class Cohort:
     @property
     def patients(self) -> int:
         return len(np.unique(self.groups))
-
-
-def attempted(cases: Sequence[Case], read: Callable[[Case], T], workers: Workers) -> list[T | Status]:
-    """Return each case's result, or its row of `status.csv` if it fails."""
-    outcomes = workers.map("Reading", [partial(_attempt, case, read) for case in cases])
-    for failure in (each for each in outcomes if isinstance(each, Status)):
-        log.error("%s", failure.message)
-    return outcomes
-
-
-def _attempt(case: Case, work: Callable[[Case], T]) -> T | Status:
-    try:
-        return work(case)
-    except Exception as error:
-        failure = as_failure(error, case.path)
-        return Status(case.image, failure.status, str(failure), case.name)
 
 
 class _Unusable(PlaqueError):
@@ -102,11 +85,9 @@ def gather(cases: list[Case], settings: LearningSettings, workers: Workers, *, g
     names = labels.class_names({*map(target, labelled)}, normal)
     positive = None if graded else labels.class_number(settings.positive, names)
     region, warnings = _region(labelled, settings, target)
-    outcomes = list(zip(cases, attempted(cases, partial(_read, region, target), workers), strict=True))
-    statuses = [
-        f if isinstance(f, Status) else Status(c.image, "ok", " ".join(f[0].notes), c.name) for c, f in outcomes
-    ]
-    read = [(case, *found) for case, found in outcomes if not isinstance(found, Status)]
+    outcomes = workers.map("Reading", [partial(attempt, case, partial(_read, region, target, case)) for case in cases])
+    statuses = statuses_of(cases, outcomes, lambda found: " ".join(found[0].notes))
+    read = [(case, *found) for case, found in zip(cases, outcomes, strict=True) if not isinstance(found, Status)]
     kept, samples, prints = [each[0] for each in read], [each[1] for each in read], [each[2] for each in read]
     classes = np.array([names.index(target(case)) for case in kept])
     try:
@@ -123,7 +104,7 @@ def gather(cases: list[Case], settings: LearningSettings, workers: Workers, *, g
 
 
 def _read(region: Region, target: Callable[[Case], str], case: Case) -> tuple[Sample, Fingerprint]:
-    if not case.problem and not target(case):
+    if not target(case):
         raise PlaqueError(
             f"{case.image} has no {'grade' if labels.label_of(case) else 'label'}, so it is left out.", "label"
         )

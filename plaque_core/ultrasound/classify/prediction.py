@@ -18,6 +18,7 @@ from plaque_core.parallel import Workers
 from plaque_core.report import Page, Picture
 from plaque_core.runs import REPORT, STATUS, OutputFolder, Run, Status, digest, signature_of, writing
 from plaque_core.tables import write_frame
+from plaque_core.ultrasound.batch import attempt, statuses_of
 from plaque_core.ultrasound.classify import pages, pictures, tables
 from plaque_core.ultrasound.classify.classifier import (
     FILES,
@@ -27,7 +28,7 @@ from plaque_core.ultrasound.classify.classifier import (
     load_classifier,
     model_folder,
 )
-from plaque_core.ultrasound.classify.cohort import LEAST_PATIENTS, attempted
+from plaque_core.ultrasound.classify.cohort import LEAST_PATIENTS
 from plaque_core.ultrasound.classify.labels import label_of, target_of, unit_of
 from plaque_core.ultrasound.classify.samples import Preparation, Sample, open_sample
 from plaque_core.ultrasound.classify.settings import CAUTION, ImportSettings, PredictSettings
@@ -81,10 +82,7 @@ def predict(
             chunk = cases[start : start + _CHUNK]
             within = f"Cases {start + 1} to {start + len(chunk)}: " * (len(cases) > _CHUNK)
             outcomes += _chunk(folder, classifier, chunk, explain, workers.within(within))
-        statuses = [
-            each if isinstance(each, Status) else Status(each.case.image, "ok", " ".join(each.notes), each.case.name)
-            for each in outcomes
-        ]
+        statuses = statuses_of(cases, outcomes, lambda each: " ".join(each.notes))
         if results := [each for each in outcomes if isinstance(each, _Result)]:
             _publish(folder, classifier.card, results, statuses, explain)
         return replace(folder.conclude(statuses, recipe, settings), notes=notes)
@@ -127,7 +125,8 @@ def _chunk(
         chances, sample = list(said.probabilities.values()), said.sample
         return _Result(case, said.predicted, chances, sample.region, said.as_trained, sample.pixels_id, notes)
 
-    outcomes = attempted(cases, partial(_read, classifier.card.preparation, classifier.inputs), workers)
+    read = partial(_read, classifier.card.preparation, classifier.inputs)
+    outcomes = workers.map("Reading", [partial(attempt, case, partial(read, case)) for case in cases])
     good = {row: each for row, each in enumerate(outcomes) if not isinstance(each, Status)}
     done = {}
     if good:

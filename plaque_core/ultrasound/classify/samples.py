@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from plaque_core.errors import PlaqueError, concerning
+from plaque_core.errors import concerning
 from plaque_core.settings import Settings
 from plaque_core.ultrasound import overlays, wall
 from plaque_core.ultrasound.classify.settings import Region
 from plaque_core.ultrasound.echogenicity import grey_measures
 from plaque_core.ultrasound.inputs import Case
 from plaque_core.ultrasound.marks import Marks, open_case
-from plaque_core.ultrasound.outlines.masks import check_fit
+from plaque_core.ultrasound.plaque import checked_masks
 from plaque_core.ultrasound.scans.scan import Box, Scan, Spacing, box_of
 from plaque_core.ultrasound.settings import Family, PlaqueSettings
 from plaque_core.ultrasound.standardise import normalise, resample
@@ -76,13 +76,9 @@ def sample_of(
     settings: PlaqueSettings,
 ) -> Sample:
     """Cut out the region. Where that is an outline and there is none, the scan area stands in."""
-    for role, mask in {"plaque": plaque, "blood": blood, "adventitia": adventitia}.items():
-        if mask is not None:
-            check_fit(f"The {role} mask of {scan.name}", mask.shape, scan.grey.shape)
-            if not mask.any():
-                raise PlaqueError(f"{scan.name}: the {role} outline holds no pixel.", "outline")
-    if region == "outline" and plaque is not None:
-        mask = plaque != 0
+    masks = checked_masks(scan, plaque=plaque, blood=blood, adventitia=adventitia)
+    if region == "outline" and "plaque" in masks:
+        mask = masks["plaque"]
     else:
         region = "scan" if region == "outline" else region
         mask = _automatic(scan, region, settings)
@@ -91,9 +87,7 @@ def sample_of(
     if settings.pixel_size:
         spacing = settings.pixel_size, settings.pixel_size * aspect
     place = scan.grey[box].copy(), mask[box].copy(), box, mask.shape, region, aspect, spacing
-    return Sample(
-        scan.name, *place, _normal(scan, blood, adventitia, settings), scan.pixels_id, _drawn_over(scan, mask, region)
-    )
+    return Sample(scan.name, *place, _normal(scan, masks, settings), scan.pixels_id, _drawn_over(scan, mask, region))
 
 
 def marked_sample(scan: Scan, marks: Marks, region: Region, settings: PlaqueSettings) -> Sample:
@@ -146,13 +140,12 @@ def _drawn_over(scan: Scan, mask: np.ndarray, region: Region) -> tuple[str, ...]
     return tuple(note for note, applies in notes.items() if applies)
 
 
-def _normal(
-    scan: Scan, blood: np.ndarray | None, adventitia: np.ndarray | None, settings: PlaqueSettings
-) -> np.ndarray | None:
+def _normal(scan: Scan, masks: dict[str, np.ndarray], settings: PlaqueSettings) -> np.ndarray | None:
     levels = np.arange(256, dtype=np.uint8)
     if settings.already_normalised:
         return levels
-    if blood is None or adventitia is None:
+    medians = [float(np.median(scan.grey[masks[role]])) for role in ("blood", "adventitia") if role in masks]
+    if len(medians) < 2:
         return None
     with concerning(scan.name):
-        return normalise(levels, *(float(np.median(scan.grey[mask != 0])) for mask in (blood, adventitia)))
+        return normalise(levels, *medians)

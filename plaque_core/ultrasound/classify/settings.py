@@ -2,13 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, create_model, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from plaque_core.learning.catalogue import SCRATCH, TRANSFER, Device
 from plaque_core.settings import Settings
-from plaque_core.ultrasound.settings import UltrasoundSettings
+from plaque_core.ultrasound.settings import CaseSettings, UltrasoundSettings
 
 Region = Literal["outline", "scan", "wall", "frame"]
 Level = Annotated[int, Field(ge=1, le=6)]
@@ -123,18 +123,7 @@ class CompareSettings(LearningSettings):
         return found
 
 
-_Reading: Any = create_model(  # type: ignore[call-overload]
-    "_Reading",
-    __base__=Settings,
-    **{
-        name: (field.annotation, field)
-        for name, field in UltrasoundSettings.model_fields.items()
-        if name not in ("features", "resolution", "lumen")  # a model carries its own, or has no use for them
-    },
-)
-
-
-class PredictSettings(_Reading):
+class PredictSettings(CaseSettings):
     """How a saved classifier is put on scans."""
 
     gradcam: bool = True
@@ -144,7 +133,7 @@ class PredictSettings(_Reading):
 
     @property
     def reading(self) -> UltrasoundSettings:
-        return UltrasoundSettings(**dict(self.only(_Reading)))
+        return UltrasoundSettings(**dict(self.only(CaseSettings)))
 
 
 class ImportSettings(Settings):

@@ -5,7 +5,7 @@ import numpy as np
 from plaque_core.errors import concerning
 from plaque_core.parallel import Workers
 from plaque_core.report import Picture
-from plaque_core.ultrasound.batch import Result
+from plaque_core.ultrasound.batch import Cells, Result, cells_of
 from plaque_core.ultrasound.inputs import Case
 from plaque_core.ultrasound.marks import Marks
 from plaque_core.ultrasound.scans import open_scan
@@ -17,7 +17,6 @@ from plaque_core.ultrasound.wall.loops import Loop, measure_loop
 from plaque_core.ultrasound.wall.settings import WallSettings
 from plaque_core.ultrasound.wall.suggestions import suggest_outlines
 
-Cells = dict[str, bool | int | float | str | None]
 LINE_COLUMNS = ("x", "li_y", "ma_y", "near_y", "thickness_px", "intima_seen", "plaque")
 
 
@@ -41,9 +40,9 @@ def trace_case(case: Case, settings: WallSettings, files: reference.Files, worke
     marks = Marks(shape=artery.scan.grey.shape, frame=artery.scan.frame)
     return WallOutcome(
         message=" ".join([*notes, *artery.notes(settings)]),
-        values=_cells({"frame": artery.scan.frame, "traced_by": traced_by, **artery.values}),
-        scores=_cells(reference.score(artery, files)),
-        frames=[_cells(row) for row in loop.frames],
+        values=cells_of({"frame": artery.scan.frame, "traced_by": traced_by, **artery.values}),
+        scores=cells_of(reference.score(artery, files)),
+        frames=[cells_of(row) for row in loop.frames],
         lines=_lines(artery),
         lumen=artery.lumen.wkt,
         marks=marks.with_areas(suggest_outlines(artery), automatic=True),
@@ -86,7 +85,3 @@ def _lines(artery: Artery) -> list[list[float]]:
         plaque[part] = number
     table = np.c_[wall.x, wall.li, wall.ma, wall.near, wall.thickness, wall.distinct & (wall.thickness > 1), plaque]
     return table[wall.seen | (plaque > 0)].round(3).tolist()
-
-
-def _cells(values: dict[str, float | str]) -> Cells:
-    return {name: None if value != value else np.array(value).item() for name, value in values.items()}
