@@ -3,14 +3,17 @@
 A patch adds only its tissue. The denominator is the analysed tissue: all measured patches outside rejected clusters.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from plaque_core.histology.measured import Measured
+from plaque_core.histology.measured import Measured, SlideFacts, pixel_mm2
 from plaque_core.histology.model import ClusterModel
 from plaque_core.histology.morphology import numbered
+from plaque_core.histology.slides import Slide
+from plaque_core.histology.tissue import TissueMask
 
 _SUMS = ["area_mm2", "area_px", "patches"]
 
@@ -54,32 +57,36 @@ def totalled(sums: pd.DataFrame, units: list[str], model: ClusterModel) -> pd.Da
     return table[units + order]
 
 
-def slide_summary(slide: Measured, model: ClusterModel, clusters: np.ndarray) -> dict[str, object]:
-    """Return how a slide was read, and where its tissue went: analysed, rejected, lost to damage, or excluded."""
-    facts, sections = slide.facts, slide.mask.sections
-    areas, kept = slide.columns["tissue"] * facts.grid.step**2, np.isin(clusters, list(model.kept))
+def mask_summary(mask: TissueMask, slide: SlideFacts | Slide) -> dict[str, object]:
+    """Return how a slide was read, and how much of it is tissue, excluded, or empty inside the tissue."""
+    sections = mask.sections
     gaps = numbered(np.pad(sections.pixels == 0, 1, constant_values=True), 0, diagonals=False)
-    pixels = {
-        "tissue": facts.tissue_pixels,
-        "analysed": areas[kept].sum(),
-        "rejected": areas[~kept].sum(),
-        "lost": facts.lost_pixels,
-        "excluded": slide.mask.excluded_pixels,
-        "enclosed_empty": np.count_nonzero((gaps[1:-1, 1:-1] > 1) & ~slide.mask.excluded) * np.prod(sections.scale),
-    }
+    parts = {"tissue": sections.pixels, "excluded": mask.excluded}
+    parts["enclosed_empty"] = (gaps[1:-1, 1:-1] > 1) & ~mask.excluded
+    cell_mm2 = math.prod(sections.scale) * pixel_mm2(slide.pixel_size_um)
     return {
         "sections": int(sections.pixels.max()),
+        **{f"{name}_area_mm2": np.count_nonzero(part) * cell_mm2 for name, part in parts.items()},
+        "excluded_percent": 100 * mask.excluded_share,
+        "threshold": np.nan if mask.threshold is None else mask.threshold,
+        "pixel_size_um": slide.pixel_size_um or np.nan,
+        "pixel_size_source": slide.pixel_size_source,
+        "reader": slide.reader,
+    }
+
+
+def slide_summary(slide: Measured, model: ClusterModel, clusters: np.ndarray) -> dict[str, object]:
+    """Also say where its tissue went: analysed, rejected, or lost to damage."""
+    facts = slide.facts
+    areas, kept = slide.columns["tissue"] * facts.grid.step**2, np.isin(clusters, list(model.kept))
+    pixels = {"analysed": areas[kept].sum(), "rejected": areas[~kept].sum(), "lost": facts.lost_pixels}
+    return mask_summary(slide.mask, facts) | {
+        "level": facts.grid.level,
+        "resolution_um": facts.resolution_um or np.nan,
         "patches": len(slide),
         **{f"{name}_area_mm2": area * facts.pixel_mm2 for name, area in pixels.items()},
         "analysed_percent_of_tissue": 100 * pixels["analysed"] / facts.tissue_pixels,
-        "excluded_percent": 100 * slide.mask.excluded_share,
-        "pixel_size_um": facts.pixel_size_um or np.nan,
-        "pixel_size_source": facts.pixel_size_source,
-        "resolution_um": facts.resolution_um or np.nan,
-        "threshold": np.nan if slide.mask.threshold is None else slide.mask.threshold,
         "stain_factor": model.stain_factor(slide),
-        "reader": facts.reader,
-        "level": facts.grid.level,
     }
 
 

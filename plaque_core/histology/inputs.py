@@ -1,9 +1,10 @@
 """Files, folders and case tables to a list of slides, each counted once and with an id of its own."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from plaque_core.cases import (
     CLUTTER,
@@ -18,17 +19,21 @@ from plaque_core.cases import (
     spelt_alike,
 )
 from plaque_core.errors import PlaqueError
-from plaque_core.histology.settings import TextureSettings
+from plaque_core.histology.settings import MeasureSettings, TextureSettings
 from plaque_core.runs import results_in, signature_of
+from plaque_core.tables import write_csv
 
 SLIDE_SUFFIXES = (
     ".svs", ".ndpi", ".scn", ".mrxs", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".avs",
     ".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff", ".png", ".jpg", ".jpeg", ".dcm",
 )  # fmt: skip
 _UNREAD_SUFFIXES = (".isyntax", ".vsi", ".kfb", ".sdpc", ".nd2", ".lif")  # slides all the same: each gets its refusal
+_SAVED_MASKS = "plaque-masks"
 _SERIES_UID = 0x0020000E
 _CATEGORIES = ("side", "group", "scanner", "batch")  # where NA is no value, as it is not in an id
 _COLUMNS = ("slide", "patient", *_CATEGORIES, "pixel_size_um", "include", "exclude")
+
+S = TypeVar("S", bound=MeasureSettings)
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,8 @@ class Case:
     pixel_size_um: float | None = None
     include: Path | None = None
     exclude: Path | None = None
+    given: Path | None = field(default=None, compare=False)
+    """The input that it came from: a case table, a folder or itself."""
 
     @property
     def location(self) -> Path:
@@ -53,9 +60,33 @@ class Case:
         """A slide without a patient counts as a patient of its own."""
         return self.about.get("patient") or self.name
 
+    @property
+    def table(self) -> Path | None:
+        return self.given if self.given and is_table(self.given) else None
+
+    @property
+    def parts(self) -> list[Path]:
+        """The files that hold its pixels."""
+        return _parts(self.path)
+
+    @property
+    def saved_mask(self) -> Path:
+        """Where a corrected mask is kept: beside the slide, or if that is read-only beside the case table."""
+        folder, name = self.location.parent, f"{self.location.name}.png"
+        own = folder / _SAVED_MASKS / name
+        if self.table is None:
+            return own
+        other = self.table.parent / _SAVED_MASKS / folder.name / name
+        return other if other.exists() or not (os.access(own, os.F_OK) or os.access(folder, os.W_OK)) else own
+
+    def under(self, settings: S) -> S:
+        """Return the settings with this slide's own pixel size."""
+        return settings.replace(pixel_size=self.pixel_size_um or settings.pixel_size)
+
     def signature(self, settings: TextureSettings) -> list[tuple[str, int, int, int]]:
         """Changes whenever a file that the slide's features come from does."""
-        return signature_of([*_parts(self.path), *filter(None, (self.include, self.exclude)), *settings.weight_files])
+        masks = filter(None, (self.include, self.exclude, self.saved_mask))
+        return signature_of([*self.parts, *masks, *settings.weight_files])
 
 
 def find_cases(inputs: Inputs) -> list[Case]:
@@ -71,7 +102,7 @@ def find_cases(inputs: Inputs) -> list[Case]:
                     raise PlaqueError(f"{row} lists {case.path.name} again, with other values.")
         else:
             for slide in list(_walk(path, set())) or [path]:
-                loose.setdefault(_identity(slide), Case(slide))
+                loose.setdefault(_identity(slide), Case(slide, given=path))
     cases = sorted((loose | listed).values(), key=lambda case: case.location)
     if not cases:
         raise PlaqueError("No slide was given.")
@@ -79,6 +110,26 @@ def find_cases(inputs: Inputs) -> list[Case]:
     abouts = spelt_alike([case.about for case in cases], _COLUMNS)
     named = [replace(case, name=name, about=about) for case, name, about in zip(cases, names, abouts, strict=True)]
     return sorted(named, key=lambda case: case.name)
+
+
+def unlisted(cases: Sequence[Case]) -> list[Path]:
+    """Return the slide files that lie beside those of a case table, and are not in it."""
+    known = {_identity(path) for case in cases for path in (case.path, case.include, case.exclude) if path}
+    folders = sorted({case.path.parent for case in cases if case.table})
+    files = [file for folder in folders for file in sorted(folder.glob("*")) if not file.name.startswith(CLUTTER)]
+    return [file for file in files if file.suffix.lower() in SLIDE_SUFFIXES and _identity(file) not in known]
+
+
+def start_table(path: Path, cases: Sequence[Case]) -> None:
+    """Write a case table that lists the slides, for a person to fill in."""
+    header = ["slide", "patient", "side", "group", "pixel_size_um", "exclude"]
+    write_csv(path, header, [[relative_to(case.location, path.parent), *[""] * 5] for case in cases])
+
+
+def relative_to(path: Path, folder: Path) -> str:
+    """Return the way from a folder to a path, with forward slashes. To another drive it is the absolute path."""
+    path, folder = _located(path), folder.resolve()
+    return Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix()
 
 
 def is_zarr(path: Path) -> bool:
@@ -93,7 +144,7 @@ def _listed(row: Row) -> Case:
         raise PlaqueError(f"{row}: a pixel size of {size:g} µm is outside 0.01 to 1000.")
     about = {name: cell for name, cell in row.cells.items() if name not in ("slide", *_COLUMNS[-3:])}
     about |= {name: "" for name in about if name in _CATEGORIES and about[name].upper() in MISSING}
-    return Case(path, "", about, size, row.path("include"), row.path("exclude"))
+    return Case(path, "", about, size, row.path("include"), row.path("exclude"), row.table)
 
 
 def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
@@ -114,7 +165,7 @@ def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
         suffix = entry.suffix.lower()
         part_of_another = suffix == ".jpg" and entry.stem.startswith(tuple(owned))
         if entry.is_dir():
-            if entry.name not in owned:
+            if entry.name not in (*owned, _SAVED_MASKS):
                 yield from _walk(entry, seen)
         elif suffix in SLIDE_SUFFIXES + _UNREAD_SUFFIXES and not is_dicom(entry) and not part_of_another:
             yield from _walk(entry, seen)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Extent = Annotated[float, Field(ge=1e-3, le=1e12)]
 """A length or an area."""
 INK_NOTE = "Ink, marks or glass edges were left out"
+_REMEDY = "Give it as pixel_size_um in a case table; --pixel-size sets that of every slide."
 
 
 class SlideFacts(Settings):
@@ -47,11 +48,7 @@ class SlideFacts(Settings):
 
     @property
     def pixel_mm2(self) -> float:
-        """Area of a level-0 pixel: NaN without calibration."""
-        return (self.pixel_size_um / 1000) ** 2 if self.pixel_size_um else np.nan
-
-    def area(self, pixels: float) -> str:
-        return f"{pixels * self.pixel_mm2:.3g} mm²" if self.pixel_size_um else f"{pixels:.0f} px"
+        return pixel_mm2(self.pixel_size_um)
 
     @property
     def geojson_origin(self) -> tuple[int, int]:
@@ -94,25 +91,35 @@ class Measured:
         """What a reader of the numbers must know."""
         facts, notes = self.facts, []
         if facts.damaged_tiles:
-            lost = f"{facts.area(facts.lost_pixels)} of tissue ({facts.lost_pixels / facts.tissue_pixels:.1%})"
+            share = facts.lost_pixels / facts.tissue_pixels
+            lost = f"{_area(facts.lost_pixels, facts.pixel_size_um)} of tissue ({share:.1%})"
             notes.append(f"{facts.damaged_tiles} damaged tile(s) could not be decoded, and {lost} was left out.")
-        if self.mask.excluded_share > 0.001 and not self.mask.notes:
-            excluded = f"{facts.area(self.mask.excluded_pixels)}, {self.mask.excluded_share:.1%} of the mask"
-            notes.append(f"{INK_NOTE}: {excluded}.")
-        wish, got = facts.settings.resolution, facts.resolution_um
-        if got is None:
-            notes.append(
-                "No believable pixel size: analysed at its own pixels, without areas in mm². Give --pixel-size."
-            )
-        elif wish != "native" and abs(got / wish - 1) > 0.2:
-            notes.append(f"Analysed at {got:.3g} µm/px, the nearest to {wish:g} that its pixels allow.")
-        if self.mask.threshold is None and facts.settings.mask != "none":
-            notes.append("No glass was found, so the whole image was taken as tissue.")
-        elif self.mask.threshold is not None and self.mask.glass is None:
-            notes.append(
-                "No glass was found, so the threshold divides the tissue itself and its paler part is left out."
-            )
-        notes += self.mask.notes
-        if np.ptp(self.mask.glass or 0) > 20:
-            notes.append("The glass is tinted; check the scanner's white balance before comparing with other slides.")
-        return notes
+        return notes + notes_on(self.mask, facts.pixel_size_um, facts.settings)
+
+
+def pixel_mm2(pixel_um: float | None) -> float:
+    """Return the area of a pixel: NaN without calibration."""
+    return (pixel_um / 1000) ** 2 if pixel_um else np.nan
+
+
+def notes_on(mask: TissueMask, pixel_um: float | None, settings: MeasureSettings) -> list[str]:
+    """Return what a reader must know of a slide's mask and pixel size."""
+    notes, wish = [], settings.resolution
+    if mask.excluded_share > 0.001 and not mask.notes:
+        notes.append(f"{INK_NOTE}: {_area(mask.excluded_pixels, pixel_um)}, {mask.excluded_share:.1%} of the mask.")
+    if pixel_um is None:
+        notes.append(f"No believable pixel size: analysed at its own pixels, without areas in mm². {_REMEDY}")
+    elif wish != "native" and abs((got := pixel_um * settings.downsample_for(pixel_um)) / wish - 1) > 0.2:
+        notes.append(f"Analysed at {got:.3g} µm/px, the nearest to {wish:g} that its pixels allow.")
+    if mask.threshold is None and settings.mask != "none":
+        notes.append("No glass was found, so the whole image was taken as tissue.")
+    elif mask.threshold is not None and mask.glass is None:
+        notes.append("No glass was found, so the threshold divides the tissue itself and its paler part is left out.")
+    notes += mask.notes
+    if np.ptp(mask.glass or 0) > 20:
+        notes.append("The glass is tinted; check the scanner's white balance before comparing with other slides.")
+    return notes
+
+
+def _area(pixels: float, pixel_um: float | None) -> str:
+    return f"{pixels * pixel_mm2(pixel_um):.3g} mm²" if pixel_um else f"{pixels:.0f} px"

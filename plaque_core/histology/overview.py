@@ -51,9 +51,14 @@ class Overview:
     """Level-0 tiles that could not be read for it."""
 
 
+def mask_scale(slide: Slide) -> float:
+    """Return about how many level-0 pixels a side of the mask's pixel spans."""
+    return max(1, MASK_UM / (slide.pixel_size_um or UNCALIBRATED_UM), math.sqrt(math.prod(slide.shape) / _MAX_PIXELS))
+
+
 def read_overview(slide: Slide, workers: Workers = Workers()) -> Overview:
     """Read the coarsest level that is fine enough and undamaged."""
-    wish = max(1, MASK_UM / (slide.pixel_size_um or UNCALIBRATED_UM), math.sqrt(math.prod(slide.shape) / _MAX_PIXELS))
+    wish = mask_scale(slide)
     finest = max(1, min(wish * 1.15, max(slide.shape) / _PICTURE_SIDE))
     for level in reversed([level for level in slide.levels if max(level.downsample) <= finest]):
         stored = max(level.downsample)

@@ -92,7 +92,9 @@ def poolable(resolutions: Sequence[float | None]) -> bool:
 
 def unpoolable(name: object, size: float | None, reference: float | None) -> PlaqueError:
     own, other = (f"{each:.3g} µm/px" if each else "an unknown pixel size" for each in (size, reference))
-    remedy = "fit a model at a --resolution that all slides can reach" if size and reference else "give the pixel size"
+    remedy = "give the pixel size, as pixel_size_um in a case table"
+    if size and reference:
+        remedy = "fit a model at a --resolution that all slides can reach"
     return PlaqueError(
         f"{name} is analysed at {own} and cannot share a model with slides at {other}; {remedy}.", "resolution"
     )

@@ -15,11 +15,14 @@ from plaque_core import histology
 from plaque_core.errors import PlaqueError
 from plaque_core.histology import gallery
 from plaque_core.histology.areas import section_sums, totalled
+from plaque_core.histology.corrections import save_mask, tissue_of
 from plaque_core.histology.finished import Finished
 from plaque_core.histology.index import Typical
+from plaque_core.histology.inputs import Case
 from plaque_core.histology.measured import Measured
 from plaque_core.histology.model import ClusterModel
 from plaque_core.histology.overview import Overview, Raster, read_overview
+from plaque_core.histology.regions import Files, read_areas, restrict
 from plaque_core.histology.sampling import draw
 from plaque_core.histology.scores import Clustering, Fit, model_of, with_model
 from plaque_core.histology.settings import (
@@ -73,6 +76,10 @@ class Steps:
     name: str
     settings: HistologySettings | None = None
     """Those of the last step."""
+    case: Case | None = None
+    """Its file, and its row of any case table. An image in memory has none."""
+    files: Files = Files()
+    uses_saved_mask: bool = True
     slide: Slide | None = None
     overview: Overview | None = None
     thresholded: TissueMask | None = None
@@ -81,9 +88,17 @@ class Steps:
     areas: tuple[Areas, Areas] = ((), ())
     """Drawn areas to include and to exclude."""
     mask: TissueMask | None = None
+    stored: TissueMask | None = None
+    """The mask as a study has it: as it was opened from one, or last saved."""
     measured: Measured | None = None
     clustered: Clustered | None = None
     sweep: "Sweep | None" = None
+
+    @classmethod
+    def of_case(cls, case: Case, settings: HistologySettings) -> "Steps":
+        """Take up one slide of a study, with what its case table says of it."""
+        files = Files.of(case.include, case.exclude)
+        return cls(partial(open_slide, case.path), case.name, case.under(settings), case, files)
 
     @classmethod
     def of_run(cls, run: Finished, name: str) -> "Steps":
@@ -96,18 +111,28 @@ class Steps:
             clustered = Clustered(
                 fit, *_applied(fit, measured), sample, run.index.gallery, run.gallery, borrowed, run.folder
             )
-        settings, mask = run.settings.replace(**dict(measured.facts.settings)), measured.mask
-        steps = cls(partial(open_slide, member.case.path), name, settings, thresholded=mask, mask=mask)
-        return replace(steps, measured=measured, clustered=clustered, sweep=run.sweep)
+        steps = cls.of_case(member.case, run.settings.replace(**dict(measured.facts.settings)))
+        steps = replace(steps, thresholded=measured.mask if steps.files == Files() else None, mask=measured.mask)
+        return replace(steps, stored=measured.mask, measured=measured, clustered=clustered, sweep=run.sweep)
 
     @property
     def pixel_size_um(self) -> float | None:
         known = self.slide or (self.measured.facts if self.measured is not None else None)
         return known.pixel_size_um if known else None
 
-    def edited(self, painted: np.ndarray | None, areas: tuple[Areas, Areas]) -> "Steps":
-        """Take in the mask as a person has left it, and the areas that they have drawn."""
-        steps = self if areas == self.areas else replace(self, areas=areas, mask=None)
+    @property
+    def has_unsaved_mask(self) -> bool:
+        """Whether the mask has corrections that a run of its file would not use."""
+        if self.case is None or self.settings is None or self.mask is self.stored:
+            return False
+        other_files = (self.files.include, self.files.exclude) != (self.case.include, self.case.exclude)
+        by_hand = self.strokes or any(self.areas) or self.settings.threshold is not None
+        return bool(by_hand or other_files or (not self.uses_saved_mask and self.case.saved_mask.exists()))
+
+    def edited(self, painted: np.ndarray | None, areas: tuple[Areas, Areas], files: Files) -> "Steps":
+        """Take in the mask as a person has left it, and the areas that they have drawn or chosen."""
+        same = (areas, files) == (self.areas, self.files)
+        steps = self if same else replace(self, areas=areas, files=files, mask=None)
         if painted is None or self.mask is None or np.array_equal(painted, self.mask.sections.pixels):
             return steps
         shown = self.mask.sections
@@ -118,8 +143,8 @@ class Steps:
         return replace(steps, strokes=Raster(np.where(change, change, earlier), shown.scale), mask=None)
 
     def unpainted(self) -> "Steps":
-        """Forget every stroke, also those that a reopened run has in its mask."""
-        return replace(self, strokes=None, thresholded=None, mask=None)
+        """Forget every stroke, also those in the saved mask or in that of a reopened run."""
+        return replace(self, strokes=None, uses_saved_mask=False, thresholded=None, mask=None)
 
     def with_mask(self, settings: HistologySettings, workers: Workers) -> "Steps":
         steps = self._under(settings)
@@ -127,14 +152,26 @@ class Steps:
             return steps
         slide = steps.slide or steps.open(settings)
         overview = steps.overview or read_overview(slide, workers)
-        mask = thresholded = steps.thresholded or histology.find_tissue(slide, settings, workers, overview)
+        saved = steps.case.saved_mask if steps.case and steps.uses_saved_mask else None
+        mask = thresholded = steps.thresholded or tissue_of(slide, saved, settings, workers, overview)
         if steps.strokes:
             strokes = steps.strokes.on_grid_of(mask.sections)
             mask = mask.with_tissue(np.where(strokes, strokes > 0, mask.sections.pixels > 0))
-        if any(steps.areas):
-            mask = histology.restrict(mask, *steps.areas, name=slide.name)
+        include = [*steps.areas[0], *read_areas(steps.files.include, slide, settings)]
+        exclude = [*steps.areas[1], *read_areas(steps.files.exclude, slide, settings)]
+        if include or exclude:
+            mask = restrict(mask, include, exclude, slide.name)
         steps = replace(steps, slide=slide, overview=overview, thresholded=thresholded, mask=mask, sweep=None)
         return replace(steps, measured=None, clustered=None)
+
+    def with_mask_saved(self, settings: HistologySettings, workers: Workers) -> "Steps":
+        """Keep the mask as it stands for every later run of this slide."""
+        if self.case is None:
+            raise PlaqueError(f"{self.name} was not opened from a slide's file by Plaque, so its mask cannot be saved.")
+        steps = self.with_mask(settings, workers)
+        assert steps.mask is not None
+        save_mask(self.case.saved_mask, steps.opened(), steps.mask)
+        return replace(steps, stored=steps.mask)
 
     def with_texture(self, settings: HistologySettings, workers: Workers) -> "Steps":
         steps = self.with_mask(settings, workers)
