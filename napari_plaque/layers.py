@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import uuid4
 
@@ -14,12 +15,15 @@ from napari.utils.transforms import Affine
 from plaque_core.errors import PlaqueError
 
 if TYPE_CHECKING:
+    from plaque_core.histology.inputs import Case
     from plaque_core.histology.overview import Raster
     from plaque_core.histology.steps import Areas, Steps
 
 LayerData = tuple[Any, dict[str, Any], str]
 ROLE = "plaque_role"
 """Key in the metadata of a layer that belongs to an image: (its analysis's token, what it shows)."""
+_SHORT = {"haematoxylin_share": "H share", "haematoxylin_sd": "H SD", "haematoxylin_sd_share": "H SD share"}
+"""The layer list cuts the middle out of long names, which would leave these alike."""
 
 
 @dataclass
@@ -29,6 +33,10 @@ class Analysis:
     KEY: ClassVar[str] = "plaque"
     open_file: Callable[..., Any] | None = None
     steps: "Steps | None" = None
+    case: "Case | None" = None
+    """The file that `open_file` opens."""
+    files: dict[str, Path | None] = field(default_factory=dict)
+    """The outline file or mask image to `include`, and that to `exclude`."""
     pixels: Any = None
     """The array that `open_file` and `steps` hold for. If the layer gets another, they are void."""
     file_um: float | None = None
@@ -80,7 +88,11 @@ def result_layers(steps: "Steps", token: str, place: Placement) -> dict[str, Lay
     layers: dict[str, LayerData] = {}
 
     def add(role: str, raster: "Raster", kind: str, **options: Any) -> None:
-        common = {"name": f"{role} ({steps.name})", "metadata": {ROLE: (token, role)}, "visible": False}
+        common = {
+            "name": f"{_SHORT.get(role, role)} ({steps.name})",
+            "metadata": {ROLE: (token, role)},
+            "visible": False,
+        }
         layers[role] = raster.pixels, common | place.of_cells(raster.scale) | options, kind
 
     mask, measured, clustered = steps.mask, steps.measured, steps.clustered

@@ -14,14 +14,17 @@ from napari_plaque.ultrasound.images import phantom_layer, scan_layer
 from plaque_core import histology
 from plaque_core.cases import is_dicom
 from plaque_core.errors import PlaqueError
+from plaque_core.histology.inputs import Case
 from plaque_core.ultrasound.recognise import is_scan
+
+_NO_LAYER: list[Any] = [(None,)]  # napari's sign for it
 
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
     if isinstance(path, list):
         return None
     if (file := Path(path)).is_dir():
-        return _to_worklist if is_for_worklist(file) else None if is_folder_of_slides(file) else read
+        return _to_worklist if is_for_worklist(file) else None if is_folder_of_slides(file) else _read_folder
     unnamed = file.is_file() and (not file.suffix or file.suffix[1:].isdigit())  # as scanners name their DICOM files
     return None if unnamed and not is_dicom(file) else read
 
@@ -36,39 +39,43 @@ def read(path: str | Path) -> list[LayerData]:
     if not is_run(path):
         slide = histology.open_slide(path)
         _once_shown(None)
-        return [
-            _image(path.stem, pyramid(slide.levels), slide.pixel_size_um, Analysis(partial(histology.open_slide, path)))
-        ]
+        analysis = Analysis(partial(histology.open_slide, path), case=Case(path))
+        return [_image(path.stem, pyramid(slide.levels), slide.pixel_size_um, analysis)]
     run = histology.open_run(path)
-    if not run.members:
-        raise PlaqueError(f"{path} is a sweep, which has no maps; open its report.html.")
+    if not run.members:  # a check or a sweep
+        _soon(lambda viewer: open_widget(viewer, "Batch").open(run))
+        return []
     _once_shown(run)
     return run_layers(run, run.members[0].case.name)
 
 
+def _read_folder(path: str) -> list[Any]:
+    return read(path) or _NO_LAYER
+
+
 def _to_worklist(path: str) -> list[Any]:
     _soon(lambda viewer: open_widget(viewer, "Ultrasound worklist").open(Path(path)))
-    return [(None,)]  # napari's sign for no layer
+    return _NO_LAYER
 
 
 def run_layers(run: Any, name: str) -> list[LayerData]:
-    """One slide of a run. If its file is out of reach, the run's own picture stands in for it."""
-    from napari_plaque.pyramid import pyramid, stand_in
     from plaque_core.histology.steps import Steps
 
-    steps = Steps.of_run(run, name)
-    assert steps.measured is not None
-    facts, title = steps.measured.facts, name
+    return study_layers(Steps.of_run(run, name))
+
+
+def study_layers(steps: Any) -> list[LayerData]:
+    """One slide of a study. If its file is out of reach, the run's own picture stands in for it."""
+    from napari_plaque.pyramid import pyramid, stand_in
+
     try:
-        arrays = pyramid(steps.opened().levels)
+        arrays, title = pyramid(steps.opened().levels), steps.name
     except PlaqueError:
-        arrays, title = stand_in(steps.measured.mask.picture, facts.shape), f"{name} (overview only)"
-    analysis = Analysis(steps.open, steps)
-    image = _image(title, arrays, facts.pixel_size_um, analysis)
-    return [
-        image,
-        *result_layers(steps, analysis.token, Placement(**{key: image[1][key] for key in ("scale", "units")})).values(),
-    ]
+        arrays, title = stand_in(steps.mask.picture, steps.measured.facts.shape), f"{steps.name} (overview only)"
+    analysis = Analysis(steps.open, steps, steps.case, {"include": steps.files.include, "exclude": steps.files.exclude})
+    image = _image(title, arrays, steps.pixel_size_um, analysis)
+    place = Placement(**{key: image[1][key] for key in ("scale", "units")})
+    return [image, *result_layers(steps, analysis.token, place).values()]
 
 
 def sample_artery() -> list[LayerData]:
@@ -98,16 +105,20 @@ def _image(name: str, arrays: list[Any], pixel_um: float | None, analysis: Analy
     return data, options | place | {"metadata": {Analysis.KEY: analysis}}, "image"
 
 
+def show_scale_bar(viewer: Any) -> None:
+    viewer.canvas.overlays.scale_bar.visible = viewer.canvas.overlays.scale_bar.box = True
+
+
 def _once_shown(run: Any) -> None:
     """A reader can only return layers, so the scale bar and a run's plots follow as soon as they are on screen."""
 
     def dress(viewer: Any) -> None:
         if not viewer.layers:
             return
-        viewer.canvas.overlays.scale_bar.visible = viewer.canvas.overlays.scale_bar.box = True
+        show_scale_bar(viewer)
         if run:
             if len(run.index.statuses) > 1:
-                open_widget(viewer, "Batch").show_run(run)
+                open_widget(viewer, "Batch").open(run)
             open_widget(viewer, "3 Clusters" if run.model else "2 Texture")
 
     _soon(dress)

@@ -1,6 +1,7 @@
 """What the widgets of one viewer share: the chosen image, the settings, and the job in progress."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
@@ -26,7 +27,7 @@ from napari_plaque.layers import (
 from napari_plaque.runner import Job, Runner
 from plaque_core import histology
 from plaque_core.errors import PlaqueError
-from plaque_core.histology.settings import DEFAULT, HistologySettings, SlideSettings
+from plaque_core.histology.settings import DEFAULT, HistologyMachine, HistologySettings, SlideSettings
 
 if TYPE_CHECKING:
     from plaque_core.histology.steps import Steps
@@ -52,8 +53,8 @@ class Session(QObject):
     def __init__(self, viewer: Viewer) -> None:
         super().__init__()
         self.viewer = viewer
-        self.values: dict[str, Any] = dict(DEFAULT)
-        """The settings as they stand in the forms, not yet checked."""
+        self.values: dict[str, Any] = dict(DEFAULT) | dict(HistologyMachine())
+        """The settings and the choice of machine as they stand in the forms, not yet checked."""
         self.image: Image | None = None
         self.docked = False
         self._job: Job | None = None
@@ -81,7 +82,15 @@ class Session(QObject):
 
     @property
     def settings(self) -> HistologySettings:
-        return DEFAULT.replace(**self.values)
+        return DEFAULT.replace(**{name: self.values[name] for name in HistologySettings.model_fields})
+
+    @property
+    def machine(self) -> Callable[["Workers"], "Workers"]:
+        """Puts a job's workers where the forms say."""
+        chosen = HistologyMachine().replace(**{name: self.values[name] for name in HistologyMachine.model_fields})
+        return lambda workers: replace(
+            workers, count=chosen.workers or workers.count, scheduler=chosen.scheduler, device=chosen.device
+        )
 
     @property
     def busy(self) -> bool:
@@ -130,6 +139,18 @@ class Session(QObject):
         token = getattr(image and image.metadata.get(Analysis.KEY), "token", "")
         return [layer for layer in self.viewer.layers if layer.metadata.get(ROLE, [None])[0] == token]
 
+    def is_painted(self, image: Image) -> bool:
+        """Whether an image's mask has strokes that no step has taken in yet."""
+        steps = getattr(image.metadata.get(Analysis.KEY), "steps", None)
+        tissue = [layer for layer in self.owned_by(image) if layer.metadata[ROLE][1] == "tissue"]
+        return bool(steps and steps.mask and tissue) and not np.array_equal(tissue[0].data, steps.mask.sections.pixels)
+
+    @property
+    def unsaved_masks(self) -> list[str]:
+        """The slides whose masks have corrections that a run of their files would not use."""
+        known = [(image, getattr(image.metadata.get(Analysis.KEY), "steps", None)) for image in self.images]
+        return [i.name for i, steps in known if steps and steps.case and (steps.has_unsaved_mask or self.is_painted(i))]
+
     def run(
         self,
         runner: Runner,
@@ -147,7 +168,7 @@ class Session(QObject):
         tissue = self.layer("tissue")
         painted = None if tissue is None else tissue.data.copy()
         try:
-            (begin, layer_um), settings = self._snapshot(painted), self.settings
+            (begin, layer_um), settings, on_machine = self._snapshot(painted), self.settings, self.machine
             if not edits and (present := self.steps):
                 begin, layer_um = lambda: present, self.analysis.layer_um
         except PlaqueError as error:
@@ -157,7 +178,7 @@ class Session(QObject):
         wanted = {display, *(layer.metadata[ROLE][1] for layer in self.owned_by(image))}
 
         def work(workers: "Workers") -> tuple["Steps", dict[str, LayerData]]:
-            steps = step(begin(), settings, workers)
+            steps = step(begin(), settings, on_machine(workers))
             layers = result_layers(steps, analysis.token, place)
             # Each new layer takes napari a tenth of a second, so a heat map is added when it is first asked for.
             return steps, {role: made for role, made in layers.items() if made[2] != "image" or role in wanted}
@@ -189,12 +210,15 @@ class Session(QObject):
         )
         earlier, rescaled = analysis.steps, own != analysis.layer_um
         include, exclude = (drawn_areas(self.layer(role), image) for role in DRAWINGS)
+        files = [analysis.files.get(role) for role in DRAWINGS]
 
         def begin() -> "Steps":
+            from plaque_core.histology.regions import Files
             from plaque_core.histology.steps import Steps
 
-            steps = (earlier or Steps(opener, image.name)).edited(painted, (include, exclude))
-            return Steps(opener, steps.name, strokes=steps.strokes, areas=steps.areas) if rescaled else steps
+            steps = earlier or Steps(opener, image.name, case=analysis.case)
+            steps = steps.edited(painted, (include, exclude), Files.of(*files))
+            return steps.reopened(opener) if rescaled else steps
 
         return begin, own
 

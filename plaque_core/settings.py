@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from plaque_core import __version__
 from plaque_core.errors import PlaqueError
@@ -71,6 +71,15 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             raise PlaqueError(f"{path}: {explain(error)}") from error
+
+
+class Machine(Settings):
+    """Where the work is done. No result depends on it."""
+
+    workers: int | None = Field(default=None, ge=1, le=1024)
+    """Threads to use. By default, one for each core."""
+    scheduler: str | None = None
+    """Address of a dask.distributed scheduler to run the tasks on."""
 
 
 class Stored(Settings):

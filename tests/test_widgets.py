@@ -75,7 +75,8 @@ def test_an_untouched_form_gives_the_defaults_and_any_settings_round_trip(qtbot)
 def test_every_setting_has_a_place_in_the_steps(window):
     forms = [form for name in (MASK, TEXTURE, CLUSTERS) for form in window.widget(name).forms]
 
-    assert sorted(name for form in forms for name in form.values) == sorted(HistologySettings.model_fields)
+    wanted = [*HistologySettings.model_fields, "workers", "scheduler", "device"]
+    assert sorted(name for form in forms for name in form.values) == sorted(wanted)
 
 
 def test_the_reader_claims_every_slide_suffix_but_no_folder_of_slides(npe2pm, slide):

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from napari import Viewer
+from napari.utils.notifications import show_info
 from qtpy.QtWidgets import QFileDialog, QTabWidget, QVBoxLayout, QWidget
 
 from napari_plaque.histology.panel import Panel
@@ -86,9 +87,7 @@ class ClustersWidget(Panel):
             return figures.draw_sizes(figure, sweep.features, sweep.values, 2)
 
         self.sizes_plot.draw(sweep, draw, _height(sweep.features) if sweep else 0)
-        scores = ["patch_size", "k", "silhouette", "davies_bouldin", "ari", "nmi"]
-        rows = sweep.table[scores].astype(object).fillna("–").to_numpy() if sweep else []
-        self.sizes.fill(["Size, px", "k", "Silhouette", "D-B", "ARI", "NMI"], rows)
+        fill_sweep(self.sizes, sweep)
 
     def _show_fit(self, found: Any) -> None:
         self.curves.draw(found, lambda figures, figure: figures.draw_curves(figure, found, 2), 340)
@@ -100,6 +99,8 @@ class ClustersWidget(Panel):
         self.scores.setText(
             f"k = {found.model.k}: silhouette {shown(found.silhouette)} (on {found.silhouette_sample:,} patches), "
             f"Davies-Bouldin {shown(found.davies_bouldin)}. Click a curve to choose another k."
+            + " These are the whole study's clusters; Find clusters would fit this slide alone."
+            * self._is_a_study
         )
         agreement, clusters = found.agreement, found.agreement.kmeans.clusters
         self.agreement.setText(
@@ -118,7 +119,16 @@ class ClustersWidget(Panel):
 
     def _choose_k(self, x: float) -> None:
         self.session.set(k=min(max(round(x), 2), MAX_K))
-        self.run()
+        if self._is_a_study:
+            open_widget(self.viewer, "Batch")
+            show_info(f"Press Run to fit {self.session.values['k']} clusters to all the slides.")
+        else:
+            self.run()
+
+    @property
+    def _is_a_study(self) -> bool:
+        steps = self.session.steps
+        return bool(steps and steps.clustered and steps.clustered.borrowed)
 
     def _ask_for_model(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "Choose a run's model.json", filter="Model (*.json)")[0]:
@@ -130,6 +140,12 @@ class ClustersWidget(Panel):
             number = layer.get_value(self.viewer.cursor.position, world=True)
             known = number in steps.clustered.model.clusters
             self.hover.setText(f"Under the pointer: {steps.clustered.model.label(number) if known else 'no patch'}")
+
+
+def fill_sweep(table: Table, sweep: Any) -> None:
+    scores = ["patch_size", "k", "silhouette", "davies_bouldin", "ari", "nmi"]
+    rows = sweep.table[scores].astype(object).fillna("–").to_numpy() if sweep else []
+    table.fill(["Size, px", "k", "Silhouette", "D-B", "ARI", "NMI"], rows)
 
 
 def _height(features: Any) -> int:

@@ -1,14 +1,18 @@
 """Step 1: the tissue mask."""
 
+from functools import partial
 from typing import Any
 
 from napari import Viewer
+from napari.utils.notifications import show_info
 
+from napari_plaque.form import chosen_path, path_edit
 from napari_plaque.histology.panel import Panel
 from napari_plaque.views import Plot, Text
 from plaque_core.histology.settings import SlideSettings, TissueSettings
 
 _COMMON = ("mask", "threshold", "pixel_size")
+_FILES = "*.geojson *.json *.xml *.png *.tif *.tiff"
 
 
 class MaskWidget(Panel):
@@ -30,11 +34,26 @@ class MaskWidget(Panel):
             include_button=("Draw area to keep", lambda: self._draw("include", "#0072B2")),
             exclude_button=("Draw area to leave out", lambda: self._draw("exclude", "#D55E00")),
         )
+        self.files = {
+            role: path_edit(label, "r", filter=_FILES, tooltip="Outlines, or a mask image of the whole slide")
+            for role, label in (("include", "File to keep"), ("exclude", "File to leave out"))
+        }
+        self.add(self.labelled(*self.files.values()))
+        for role, edit in self.files.items():
+            edit.changed.connect(partial(self._file_chosen, role))
+        self.add_buttons(save_button=("Save mask for all later runs", self.save))
         self._soon = self.timer(40, self.run)  # gathers the many values of a dragged slider
         self.finish("2 Texture")
 
     def run(self) -> None:
         self.session.run(self.runner, lambda steps, *rest: steps.with_mask(*rest), "tissue")
+
+    def save(self) -> None:
+        def done() -> None:
+            case: Any = self.session.analysis.case
+            show_info(f"Saved {case.saved_mask}. Batch and the commands now use it.")
+
+        self.session.run(self.runner, lambda steps, *rest: steps.with_mask_saved(*rest), "tissue", then=done)
 
     def edited(self, name: str, value: Any) -> None:
         super().edited(name, value)
@@ -44,13 +63,19 @@ class MaskWidget(Panel):
     def refresh(self) -> None:
         steps = self.session.steps
         mask = steps.mask if steps else None
-        for name in ("paint", "erase", "reset", "include", "exclude"):
+        for name in ("paint", "erase", "reset", "include", "exclude", "save"):
             getattr(self, f"{name}_button").setEnabled(mask is not None)
+        for role, edit in self.files.items():
+            with edit.changed.blocked():
+                edit.enabled = self.session.image is not None
+                edit.line_edit.value = str(edit.enabled and self.session.analysis.files.get(role) or "")
         measure = "evenness" if steps and steps.settings and steps.settings.mask == "entropy" else "grey level"
         self.histogram.draw(mask, lambda figures, figure: figures.draw_histogram(figure, mask, measure), 170)
         if steps is None or mask is None:
             self.summary.clear()
             return
+        from plaque_core.histology.corrections import SAVED_NOTE
+
         self.suggest("threshold", mask.threshold or 255)
         found = (
             "The whole image is taken as tissue."
@@ -63,9 +88,17 @@ class MaskWidget(Panel):
             else "The pixel size is unknown: enter it to get mm²."
         )
         left_out = [f"Yellow is left out: {mask.excluded_share:.1%} of the mask."] * bool(mask.excluded.any())
-        self.summary.setText(
-            " ".join([f"{mask.sections.pixels.max()} section(s).", found, size, *left_out, *mask.notes])
-        )
+        state = ["Undo all strokes to find the tissue afresh."] * (SAVED_NOTE in mask.notes)
+        state += ["Batch and the commands use these changes once you save the mask."] * steps.has_unsaved_mask
+        sections = f"{mask.sections.pixels.max()} section(s)."
+        self.summary.setText(" ".join([sections, found, size, *left_out, *mask.notes, *state]))
+
+    def _file_chosen(self, role: str, *_: Any) -> None:
+        """A path that is still being typed waits for Find tissue."""
+        if self.session.image is not None:
+            path = self.session.analysis.files[role] = chosen_path(self.files[role])
+            if path is None or path.is_file():
+                self._soon.start()
 
     def _reset(self) -> None:
         self.session.run(self.runner, lambda steps, *rest: steps.unpainted().with_mask(*rest), "tissue")

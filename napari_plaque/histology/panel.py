@@ -13,7 +13,8 @@ from napari_plaque.launch import PLUGIN, open_widget
 from napari_plaque.runner import Runner
 from napari_plaque.session import session_of
 from napari_plaque.views import Text
-from plaque_core.histology.settings import HistologySettings
+from plaque_core.histology.settings import HistologyMachine, HistologySettings
+from plaque_core.settings import Settings
 
 
 class Panel(Column):
@@ -52,6 +53,9 @@ class Panel(Column):
         if rare:
             self.add_folded("More settings", to).addWidget(self._form(rare).native)
 
+    def add_machine(self) -> None:
+        self.add_folded("Machine").addWidget(self._form(HistologyMachine.model_fields, HistologyMachine).native)
+
     def finish(self, following: str | None = None) -> None:
         self._column.addStretch(1)
         if following:
@@ -75,8 +79,8 @@ class Panel(Column):
     def edited(self, name: str, value: Any) -> None:
         self.session.set(**{name: value})
 
-    def _form(self, names: Iterable[str]) -> Form:
-        self.forms.append(form := Form(HistologySettings, names))
+    def _form(self, names: Iterable[str], model: type[Settings] = HistologySettings) -> Form:
+        self.forms.append(form := Form(model, names))
         form.edited.connect(self.edited)
         return form
 

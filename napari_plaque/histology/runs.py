@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from napari_plaque.layers import LayerData
-from napari_plaque.reader import run_layers
+from napari_plaque.reader import show_scale_bar, study_layers
 from napari_plaque.runner import Runner
-from napari_plaque.session import DRAWINGS, Session
+from napari_plaque.session import Session
 from plaque_core import histology
 
 
@@ -19,10 +19,13 @@ def show_slide(
     shown = session.steps.clustered if session.steps else None
 
     def work(workers: Any) -> list[LayerData]:
+        from plaque_core.histology.steps import Steps
+
         run = histology.open_run(folder)
         if shown and run.model and shown.run == run.folder and run.model.same_clusters(shown.model):
             run = run.with_model(shown.model)
-        return run_layers(run, name)
+        image, *results = study_layers(Steps.of_run(run, name) if run.members else Steps.of_check(run, name, workers))
+        return [image, *(layer for layer in results if layer[2] != "image")]  # heat maps come when they are chosen
 
     def show(layers: list[LayerData]) -> Iterator[None]:
         viewer = session.viewer
@@ -35,15 +38,15 @@ def show_slide(
             getattr(viewer, f"add_{kind}")(data, **options)
             yield
         viewer.reset_view()
+        show_scale_bar(viewer)
         then()
 
     runner.start(work, show)
 
 
 def _only_viewed(session: Session) -> bool:
-    """Whether the chosen image's layers hold nothing that its run's folder does not."""
-    steps, tissue = session.steps, session.layer("tissue")
-    if not (steps and steps.mask and steps.clustered and steps.clustered.run):
+    """Whether the chosen image's layers hold nothing that its study does not."""
+    steps = session.steps
+    if session.image is None or steps is None or steps.mask is not steps.stored or session.is_painted(session.image):
         return False
-    unpainted = tissue is None or (tissue.data == steps.mask.sections.pixels).all()
-    return bool(unpainted) and all(session.layer(role) is None for role in DRAWINGS)
+    return steps.case is not None and (steps.clustered is None or steps.clustered.run is not None)

@@ -21,6 +21,7 @@ class TextureWidget(Panel):
             ["features"],
             ["resolution", "distances", "directions", "levels", "min_tissue", "network", "weights", "network_size"],
         )
+        self.add_machine()
         self.add_buttons(run_button=("Measure texture", self.run))
         self.add(self.runner)
         self.summary = self.add(Text())

@@ -8,20 +8,19 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from plaque_core import histology
-from plaque_core.cli.options import FLAGS, Out, SettingsFile, Where, layered
+from plaque_core.cli.options import FLAGS, Out, SettingsFile, layered
 from plaque_core.cli.terminal import Machine, announce, working
 from plaque_core.errors import PlaqueError
-from plaque_core.histology.settings import DEFAULT, PRESETS, HistologySettings, SlideSettings
-from plaque_core.learning.catalogue import Device
+from plaque_core.histology.settings import DEFAULT, PRESETS, HistologyMachine, HistologySettings, SlideSettings
 
 app = App(name="histology", help="Cluster whole slides by their texture.")
 
 Inputs = Annotated[list[Path], Parameter(help="Slides, folders of slides, or case tables.")]
-OnDevice = Annotated[Device, Parameter(group="Machine", help="Where a network runs; auto prefers a GPU.")]
+Where = Annotated[HistologyMachine, Parameter(name="*", group="Machine")]
 
 
 def _analysis(name: str, summary: str) -> Callable[..., int]:
-    """`features`, `run` and `sweep` take the same arguments."""
+    """`check`, `features`, `run` and `sweep` take the same arguments."""
 
     @app.command(name=name, help=summary)
     def command(
@@ -32,17 +31,17 @@ def _analysis(name: str, summary: str) -> Callable[..., int]:
         preset: Annotated[Literal["default", "paper"], Parameter(help="paper is the published recipe.")] = "default",
         settings: SettingsFile = None,
         flags: Annotated[HistologySettings | None, FLAGS] = None,
-        device: OnDevice = "auto",
-        machine: Where = Machine(),
+        machine: Where = HistologyMachine(),
     ) -> int:
         chosen = layered(PRESETS[preset], settings, flags)
         with working(machine) as workers:
-            finished = getattr(histology, name)(inputs, out, chosen, replace(workers, device=device))
+            finished = getattr(histology, name)(inputs, out, chosen, replace(workers, device=machine.device))
         return announce(finished)
 
     return command
 
 
+_analysis("check", "Open and mask every slide, and show them on one page with their pixel sizes. Nothing is measured.")
 _analysis("features", "Mask slides and measure the texture of their patches.")
 _analysis("run", "Measure slides, cluster all their patches with one model, and write maps, tables and a report.")
 _analysis("sweep", "Compare patch sizes.")
@@ -57,13 +56,12 @@ def apply(
     out: Out,
     settings: Annotated[Path | None, Parameter(help="A settings.toml, for the settings below only.")] = None,
     flags: Annotated[SlideSettings | None, Parameter(name="*", group="Settings")] = None,
-    device: OnDevice = "auto",
-    machine: Where = Machine(),
+    machine: Where = HistologyMachine(),
 ) -> int:
     """Put a saved model on other slides, measuring them as its own were."""
     with working(machine) as workers:
         finished = histology.apply(
-            model, inputs, out, layered(DEFAULT, settings, flags), replace(workers, device=device)
+            model, inputs, out, layered(DEFAULT, settings, flags), replace(workers, device=machine.device)
         )
     return announce(finished)
 

@@ -7,22 +7,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pydantic import Field
-
-from plaque_core.settings import Settings
+from plaque_core.settings import Machine
 
 if TYPE_CHECKING:
     from plaque_core.parallel import Progress, Workers
     from plaque_core.runs import Run
-
-
-class Machine(Settings):
-    """Where the work is done. No result depends on it."""
-
-    workers: int | None = Field(default=None, ge=1, le=1024)
-    """Threads to use. By default, one for each core."""
-    scheduler: str | None = None
-    """Address of a dask.distributed scheduler to run the tasks on."""
 
 
 class _Errors(logging.Handler):

@@ -7,6 +7,7 @@ from .model import ClusterModel as ClusterModel
 from .model import load_model as load_model
 from .phantom import draw_artery as draw_artery
 from .reference import compare as compare
+from .regions import read_areas as read_areas
 from .regions import restrict as restrict
 from .settings import DEFAULT as DEFAULT
 from .settings import PAPER as PAPER
@@ -15,6 +16,7 @@ from .sizes import sweep_slide as sweep_slide
 from .slides import open_slide as open_slide
 from .slides import slide_from_array as slide_from_array
 from .study import apply as apply
+from .study import check as check
 from .study import features as features
 from .study import run as run
 from .study import sweep as sweep

@@ -1,4 +1,4 @@
-"""Whether clusters follow the slide, the scanner or the stain batch, when they should follow the tissue."""
+"""Whether clusters follow the slide, scanner, stain batch or edge, when they should follow the tissue."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,10 +9,19 @@ from scipy.stats import entropy
 
 from plaque_core.histology.cohort import Member
 from plaque_core.histology.index import Association
+from plaque_core.histology.measured import Measured
+from plaque_core.histology.model import ClusterModel
 from plaque_core.histology.scores import Stability
 
+INNER = 0.9
+"""A patch with a smaller share of tissue lies at the edge."""
 _SHUFFLES = 999
-_PLURALS = {"slide": "slides", "scanner": "scanners", "batch": "batches"}
+_KNOWN = {
+    "slide": "which of the {} slides a patch comes from",
+    "scanner": "which of the {} scanners a patch comes from",
+    "batch": "which of the {} batches a patch comes from",
+    "edge": "whether a patch lies at the tissue's edge",
+}
 
 
 def associations(composition: pd.DataFrame, members: Sequence[Member]) -> list[Association]:
@@ -37,10 +46,39 @@ def associations(composition: pd.DataFrame, members: Sequence[Member]) -> list[A
     return found
 
 
+def edge_counts(slide: Measured, model: ClusterModel, clusters: np.ndarray) -> np.ndarray:
+    """Return the number of inner patches and, in a second row, of edge patches in each kept cluster."""
+    at_edge = slide.columns["tissue"] < INNER
+    return np.array(
+        [np.bincount(clusters[own], minlength=model.k + 1)[list(model.kept)] for own in (~at_edge, at_edge)]
+    )
+
+
+def edge_association(counts: np.ndarray) -> list[Association]:
+    """From the `edge_counts` of every slide. There is none if all patches lie on one side."""
+    shares = (counts / counts.sum(axis=(1, 2), keepdims=True).clip(1)).sum(axis=0)
+    if not shares.any(axis=1).all():
+        return []
+    return [Association(factor="edge", levels=2, percent=100 * explained(shares, np.arange(2)), p=None)]
+
+
+def edge_table(counts: np.ndarray, model: ClusterModel) -> pd.DataFrame:
+    inner, edge = counts.sum(axis=0)
+    names = [cluster.name for cluster in model.kept.values()]
+    table = pd.DataFrame({"cluster": list(model.kept), "cluster_name": names, "patches": inner + edge})
+    return table.assign(edge_patches=edge, edge_percent=100 * edge / table.patches)
+
+
+def is_rim(edges: pd.DataFrame) -> pd.Series:
+    """Which clusters have most of their patches at the edge, and twice the share that the other clusters have."""
+    others = (edges.edge_patches.sum() - edges.edge_patches) / (edges.patches.sum() - edges.patches)
+    return (edges.edge_percent > 50) & (edges.edge_percent > 200 * others)
+
+
 def sentences(found: Sequence[Association], stability: Stability | None) -> list[str]:
     """Say how far the clusters can be trusted across slides."""
     said = [
-        f"Knowing which of the {row.levels} {_PLURALS[row.factor]} a patch comes from explains {row.percent:.1f}% of "
+        f"Knowing {_KNOWN[row.factor].format(row.levels)} explains {row.percent:.1f}% of "
         f"its cluster{'' if row.p is None else f' (p = {row.p:.2g}, by shuffling patients)'}."
         for row in found
     ]

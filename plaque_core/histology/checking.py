@@ -1,7 +1,6 @@
 """The files of `check`: every slide's mask and pixel size, to look over before the long work."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 
@@ -21,7 +20,8 @@ _THUMBNAIL = 500
 def publish_check(folder: OutputFolder, cohort: Cohort, warnings: Sequence[str]) -> None:
     """Stage the contact sheet and the table of slides, holding one slide in memory at a time."""
     pictures, rows, abouts, notes = [], [], [], {}
-    for case, slide, mask, notes[case.name] in cohort.masks():
+    for case, slide, mask, own in cohort.masks():
+        notes[case.name] = own
         pictures.append(Picture.of(SlideMaps(mask, slide, _THUMBNAIL).mask(), _caption(case)))
         rows.append({"slide": case.name} | mask_summary(mask, slide))
         abouts.append(case.about)
@@ -33,10 +33,6 @@ def publish_check(folder: OutputFolder, cohort: Cohort, warnings: Sequence[str])
     pages.add_problems(page, notes, cohort.statuses, warnings, fate="would be left out of a run")
     pages.add_masks(page, pictures, table)
     page.write(folder.stage(REPORT))
-
-
-def unlisted_warning(files: Sequence[Path]) -> list[str]:
-    return [f"{len(files)} slide file(s) are not in the case table: {', '.join(map(str, files))}."] if files else []
 
 
 def _caption(case: Case) -> str:

@@ -1,25 +1,24 @@
 """Check and measure many slides, one at a time, keeping each one's features so that the work can resume."""
 
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from plaque_core import __version__
 from plaque_core.errors import Cancelled, NothingAnalysed, PlaqueError
+from plaque_core.histology.corrections import tissue_of
 from plaque_core.histology.grid import patch_grid
 from plaque_core.histology.inputs import Case
-from plaque_core.histology.measured import Measured
+from plaque_core.histology.measured import Measured, notes_on
+from plaque_core.histology.resume import Kept
 from plaque_core.histology.sampling import Source, poolable, unpoolable
 from plaque_core.histology.settings import MeasureSettings
 from plaque_core.histology.slides import Slide, open_slide
-from plaque_core.histology.stored import RECORD, SlideRecord, read_columns, read_slide, write_slide
+from plaque_core.histology.stored import RECORD, SlideRecord, read_columns, read_slide
 from plaque_core.histology.texture import measure_sizes
-from plaque_core.histology.tissue import TissueMask, find_tissue
+from plaque_core.histology.tissue import TissueMask
 from plaque_core.parallel import Workers
 from plaque_core.runs import Status, as_failure, digest, log, nothing_analysed
 
@@ -51,13 +50,13 @@ class Cohort:
     """The slides of one run, and what has become of each."""
 
     def __init__(self, cases: Sequence[Case], settings: MeasureSettings, workers: Workers, work: Path) -> None:
-        self._cases, self._settings, self._workers, self._work = cases, settings.only(MeasureSettings), workers, work
+        self.cases, self._settings, self._workers, self._work = cases, settings.only(MeasureSettings), workers, work
         self._outcomes: dict[str, tuple[str, str]] = {}
         self._resolutions: dict[str, float | None] = {}
         for done, case in enumerate(cases):
             workers.progress("Checking inputs", done, len(cases))
             with self._failing(case):
-                slide = open_slide(case.path, self._settings_of(case))
+                slide = open_slide(case.path, case.under(self._settings))
                 self._restriction(case, slide)
                 size = slide.pixel_size_um
                 self._resolutions[case.name] = size and size * patch_grid(slide, settings).downsample
@@ -65,11 +64,11 @@ class Cohort:
 
     @property
     def statuses(self) -> list[Status]:
-        return [Status(str(case.path), *self._outcomes[case.name], case.name) for case in self._cases]
+        return [Status(str(case.path), *self._outcomes[case.name], case.name) for case in self.cases]
 
     @property
     def _sound(self) -> list[Case]:
-        return [case for case in self._cases if self._outcomes[case.name][0] == "ok"]
+        return [case for case in self.cases if self._outcomes[case.name][0] == "ok"]
 
     def keep_poolable(self, reference: Sequence[float | None] | None = None) -> None:
         """Fail the slides whose resolution does not go with the reference: by default, the largest set that agrees."""
@@ -88,14 +87,27 @@ class Cohort:
             if not poolable([*reference, size := self._resolutions[case.name]]):
                 self._fail(case, unpoolable(case.path, size, reference[0]))
 
+    def masks(self) -> Iterator[tuple[Case, Slide, TissueMask, list[str]]]:
+        """Yield each slide that can be masked, with its mask and the notes on it."""
+        for case, workers in self._in_turn():
+            found = None
+            with self._failing(case):
+                found = self._masked(case, workers)
+            if found:
+                slide, mask = found
+                notes = notes_on(mask, slide.pixel_size_um, self._settings)
+                self._outcomes[case.name] = "ok", " ".join(notes)
+                yield case, slide, mask, notes
+        if not self._sound:
+            raise nothing_analysed(self.statuses)
+
     def measure(self, size: int) -> list[Member]:
         """Return the slides that succeed."""
         return self.measure_sizes([size])[size]
 
     def measure_sizes(self, sizes: Sequence[int]) -> dict[int, list[Member]]:
-        members, cases = [], self._sound
-        for index, case in enumerate(cases):
-            workers = self._workers.within(f"Slide {index + 1} of {len(cases)}: " if len(cases) > 1 else "")
+        members = []
+        for case, workers in self._in_turn():
             if found := self._measure(case, sizes, workers):
                 members.append(found)
                 self._outcomes[case.name] = "ok", " ".join(found[0].record.notes)
@@ -113,40 +125,35 @@ class Cohort:
             log.error("%s", error)
             raise NothingAnalysed(str(error), error.status) from error
 
+    def _in_turn(self) -> Iterator[tuple[Case, Workers]]:
+        cases = self._sound
+        for index, case in enumerate(cases):
+            yield case, self._workers.within(f"Slide {index + 1} of {len(cases)}: " if len(cases) > 1 else "")
+
     def _measure(self, case: Case, sizes: Sequence[int], workers: Workers) -> list[Member]:
-        home, settings, slides = self._work / digest(case.location), self._settings_of(case), None
+        settings, slides = case.under(self._settings), None
         with self._failing(case):
-            recipe = __version__, str(case.path), case.include, case.exclude, case.signature(settings)
-            folders = [home / digest((recipe, settings.replace(patch_size=size))) for size in sizes]
-            if all(folder.is_dir() for folder in folders):
-                return [Member.at(case, folder) for folder in folders]
-            slide = open_slide(case.path, settings)
-            mask = self._restriction(case, slide)(find_tissue(slide, settings, workers))
+            kept = Kept(self._work, case, settings, sizes)
+            if kept.is_current():
+                return [Member.at(case, folder) for folder in kept.folders]
+            slide, mask = self._masked(case, workers)
             slides = measure_sizes(slide, sizes, settings, workers, mask)
         if slides is None:
             return []
-        shutil.rmtree(home / "old", ignore_errors=True)
-        for stale in list(home.glob("*")):  # moved first, so that a kill never leaves half a folder under a valid name
-            shutil.rmtree(stale.rename(home / "old"))
-        for folder, measured in zip(folders, slides, strict=True):
-            write_slide(home / "draft", measured)
-            (home / "draft").rename(folder)
-        return [Member.at(case, folder) for folder in folders]
+        kept.write(slides)  # a full disk is no fault of this slide's
+        return [Member.at(case, folder) for folder in kept.folders]
 
-    def _settings_of(self, case: Case) -> MeasureSettings:
-        return self._settings.replace(pixel_size=case.pixel_size_um or self._settings.pixel_size)
+    def _masked(self, case: Case, workers: Workers) -> tuple[Slide, TissueMask]:
+        slide = open_slide(case.path, settings := case.under(self._settings))
+        return slide, self._restriction(case, slide)(tissue_of(slide, case.saved_mask, settings, workers))
 
     def _restriction(self, case: Case, slide: Slide) -> Callable[[TissueMask], TissueMask]:
         if not (case.include or case.exclude):
             return lambda mask: mask
-        from plaque_core.histology.regions import restrict
-        from plaque_core.outlines import read_outlines
+        from plaque_core.histology.regions import read_areas, restrict
 
-        corner = self._settings.geojson_corner(slide.origin)
-        include, exclude = (
-            [o.area for o in read_outlines(path, corner)] if path else [] for path in (case.include, case.exclude)
-        )
-        return partial(restrict, include=include, exclude=exclude, name=slide.name)
+        include, exclude = (read_areas(path, slide, self._settings) for path in (case.include, case.exclude))
+        return lambda mask: restrict(mask, include, exclude, slide.name)
 
     @contextmanager
     def _failing(self, case: Case) -> Iterator[None]:

@@ -31,7 +31,8 @@ def save(
     workers: Workers = Workers(),
 ) -> Run:
     """Write the folder that the commands write, for one slide that was analysed step by step."""
-    case = Case(Path(slide.name), re.sub(r'[\\/:*?"<>|]|^\.|\.$', "_", Path(slide.name).stem) or "image")
+    path = Path(slide.name)
+    case = Case(path, re.sub(r'[\\/:*?"<>|]|^\.|\.$', "_", path.stem) or "image", given=path)
     settings = DEFAULT.replace(**dict(measured.facts.settings))
     if fit:
         settings = settings.replace(**dict(fit.settings)) if isinstance(fit, Clustering) else fit.settings_for(settings)

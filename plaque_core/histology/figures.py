@@ -1,6 +1,7 @@
 """Charts, shared by reports and widgets. Each draws into a given matplotlib `Figure`, in as many columns as asked."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,6 +11,9 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from plaque_core.histology.model import COLOURS, ClusterModel
 from plaque_core.histology.scores import Clustering
 from plaque_core.histology.tissue import TissueMask
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 CURVES = {
     "wcss": "Elbow (sum of squares)",
@@ -44,6 +48,23 @@ def draw_distributions(
 def draw_sizes(figure: Figure, features: Sequence[str], values: Mapping[int, np.ndarray], columns: int = 4) -> Figure:
     """Each feature's distribution at each patch size."""
     return _violins(figure, features, values, [COLOURS[4]] * len(values), "patch size (px)", columns)
+
+
+def draw_groups(figure: Figure, model: ClusterModel, patients: "pd.DataFrame") -> Figure:
+    """Each cluster's share of each patient, by group."""
+    patients = patients[(patients.group != "") & patients.percent.notna()]
+    titles = [f"{model.label(number)[:34]}, %" for number in model.kept]
+    for (number, cluster), axes in zip(model.kept.items(), _panels(figure, titles, 4), strict=True):
+        groups = {name: own.to_numpy() for name, own in patients[patients.cluster == number].groupby("group").percent}
+        for place, shares in enumerate(groups.values()):
+            spread = np.linspace(-0.25, 0.25, len(shares) + 2)[1:-1]
+            axes.plot(
+                place + spread, shares, "o", color=cluster.colour, markersize=4, markeredgecolor="#222222", mew=0.4
+            )
+            axes.hlines(np.median(shares), place - 0.33, place + 0.33, color="#222222")
+        axes.set_xticks(range(len(groups)), [name[: 32 // len(groups)] for name in groups], parse_math=False)
+        axes.set_xlim(-0.6, len(groups) - 0.4)
+    return figure
 
 
 def draw_histogram(figure: Figure, mask: TissueMask, measure: str) -> Figure:
@@ -105,7 +126,7 @@ def _panels(figure: Figure, titles: Sequence[str], columns: int) -> list[Axes]:
         row, column = divmod(index, columns)
         left, bottom = column / columns + 0.55 / width, 1 - (row + 1) / rows + 0.42 / height
         axes = figure.add_axes((left, bottom, 1 / columns - 0.65 / width, 1 / rows - 0.72 / height))
-        axes.set_title(title, fontsize=9 if width / columns > 2.4 else 8, y=1, x=1, ha="right")
+        axes.set_title(title, fontsize=9 if width / columns > 2.4 else 8, y=1, x=1, ha="right", parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=8)
         axes.xaxis.label.set_fontsize(8)

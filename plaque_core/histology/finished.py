@@ -27,6 +27,8 @@ class Finished:
     folder: Path
     settings: HistologySettings
     index: Index
+    cases: dict[str, Case]
+    """By name: the measured slides, or all that were checked."""
     members: list[Member]
     model: ClusterModel | None
     clustering: Clustering | None
@@ -50,7 +52,8 @@ def open_run(folder: str | Path) -> Finished:
     if not is_run(folder):
         raise PlaqueError(f"{folder} is not a finished run of slides; its {STATUS} says what became of each input.")
     index = Index.read(folder / INDEX)
-    members = [Member.at(Case(Path(s.location), s.name, s.about), folder / "slides" / s.name) for s in index.slides]
+    cases = {listed.name: index.case(listed, folder) for listed in index.slides}
+    members = [Member.at(cases[s.name], folder / "slides" / s.name) for s in index.slides if s.measured]
     model = load_model(folder) if (folder / MODEL).exists() else None
     clustering = Clustering.read(folder / CLUSTERING).replace(model=model) if (folder / CLUSTERING).exists() else None
     gallery = sweep = None
@@ -62,5 +65,5 @@ def open_run(folder: str | Path) -> Finished:
 
         sweep = Sweep.read(folder)
     return Finished(
-        folder, HistologySettings.load(folder / SETTINGS), index, members, model, clustering, gallery, sweep
+        folder, HistologySettings.load(folder / SETTINGS), index, cases, members, model, clustering, gallery, sweep
     )

@@ -53,7 +53,7 @@ class Case:
 
     @property
     def location(self) -> Path:
-        return _located(self.path)
+        return located(self.path)
 
     @property
     def patient(self) -> str:
@@ -128,7 +128,7 @@ def start_table(path: Path, cases: Sequence[Case]) -> None:
 
 def relative_to(path: Path, folder: Path) -> str:
     """Return the way from a folder to a path, with forward slashes. To another drive it is the absolute path."""
-    path, folder = _located(path), folder.resolve()
+    path, folder = located(path), folder.resolve()
     return Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix()
 
 
@@ -149,7 +149,7 @@ def _listed(row: Row) -> Case:
 
 def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
     """`seen` holds the folders already walked, against links back into the tree, and the results of earlier runs."""
-    if (path.resolve() if path.is_dir() else _located(path)) in seen:
+    if (path.resolve() if path.is_dir() else located(path)) in seen:
         return
     if not path.is_dir() or is_zarr(path) or not os.access(path, os.R_OK | os.X_OK):
         yield path
@@ -175,7 +175,7 @@ def first_dicom(folder: Path) -> Path | None:
     return next(filter(is_dicom, sorted(folder.iterdir())), None) if os.access(folder, os.R_OK) else None
 
 
-def _located(path: Path) -> Path:
+def located(path: Path) -> Path:
     """An absolute path that keeps a link's own name, since a study may name its slides by links."""
     return path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name
 
@@ -184,7 +184,7 @@ def _identity(path: Path) -> object:
     """The files of one DICOM series are one slide."""
     file = first_dicom(path) if path.is_dir() else path
     if file is None or not is_dicom(file):
-        return _located(path)
+        return located(path)
     from pydicom.filereader import read_partial
 
     try:
@@ -192,7 +192,7 @@ def _identity(path: Path) -> object:
             header = read_partial(stream, stop_when=lambda tag, *_: tag > _SERIES_UID)
         return file.resolve().parent, header.get_item(_SERIES_UID).value  # as raw bytes, which are not validated
     except Exception:  # a damaged file stands alone, and is refused when it is opened
-        return _located(path)
+        return located(path)
 
 
 def _parts(path: Path) -> list[Path]:

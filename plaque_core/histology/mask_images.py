@@ -60,7 +60,7 @@ def _png(path: Path, step_for: Step) -> tuple[np.ndarray, tuple[int, int]]:
         image: Image.Image = file.convert("RGBA") if file.mode == "P" and "transparency" in file.info else file
         pixels = np.asarray(image)[np.ix_(*(_middles(side, step) for side in shape))]
         if image.mode == "P":
-            black = ~np.reshape(image.getpalette() or [], (-1, 3)).any(axis=1)
+            black = np.reshape(image.getpalette() or [], (-1, 3)).sum(axis=1) == 0
             if not black[0] and np.isin(pixels, np.flatnonzero(black)).any():
                 raise ValueError("either its first colour or its black could be the outside; save it as grey")
     return pixels, shape
@@ -78,6 +78,9 @@ def _tiff(path: Path, step_for: Step) -> tuple[np.ndarray, tuple[int, int]]:
         pixels = np.zeros((len(rows), len(columns), page.samplesperpixel), page.dtype)
         for segment, (plane, _, top, left, _), (_, height, width, samples) in page.segments(maxworkers=1):
             if segment is not None:
-                y, x = slice(*rows.searchsorted([top, top + height])), slice(*columns.searchsorted([left, left + width]))
+                y, x = (
+                    slice(*rows.searchsorted([top, top + height])),
+                    slice(*columns.searchsorted([left, left + width])),
+                )
                 pixels[y, x, plane : plane + samples] = segment[0][np.ix_(rows[y] - top, columns[x] - left)]
     return pixels, shape

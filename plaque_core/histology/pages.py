@@ -1,6 +1,6 @@
 """What the histology reports say."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,47 +18,67 @@ from plaque_core.report import Bar, Page, Picture, Swatch
 from plaque_core.runs import Status
 from plaque_core.tables import shown
 
+_MOST_GROUPS = 6
+_MASK_KEY = "Tissue is outlined in green, and ink, marks and areas left out by hand are yellow."
+_SLIDE_TITLES = {
+    "slide": "Slide", "sections": "Sections", "patches": "Patches", "tissue_area_mm2": "Tissue, mm²",
+    "analysed_percent_of_tissue": "Analysed, %", "lost_area_mm2": "Lost, mm²",
+    "excluded_percent": "Excluded, %", "enclosed_empty_area_mm2": "Enclosed empty, mm²",
+    "pixel_size_um": "Scanned at, µm/px", "pixel_size_source": "According to",
+}  # fmt: skip
+
 
 def start(title: str, members: Sequence[Member], statuses: Sequence[Status]) -> Page:
     """Open a report with what went wrong, and what a reader must know before trusting it."""
     page = Page(f"{title}: {members[0].case.name if len(members) == 1 else f'{len(members)} slides'}")
-    affected: dict[str, list[str]] = {}
-    for member in members:
-        for note in member.record.notes:
-            shared = f"{INK_NOTE}." if note.startswith(INK_NOTE) and len(members) > 1 else note  # areas are in a table
-            affected.setdefault(shared, []).append(member.case.name)
-    notes = [note if len(members) == 1 else f"{_some(names)}: {note}" for note, names in affected.items()]
-    sizes = [member.record.facts.resolution_um or 1 for member in members]
+    sizes, warnings = [member.record.facts.resolution_um or 1 for member in members], []
     if max(sizes) > 1.05 * min(sizes):
-        notes.append(
-            f"Slides were analysed at {min(sizes):.3g} to {max(sizes):.3g} µm/px; "
-            "check that clusters do not follow the scanner."
-        )
-    failures = [row for row in statuses if row.status != "ok"]
+        span = f"{min(sizes):.3g} to {max(sizes):.3g} µm/px"
+        warnings.append(f"Slides were analysed at {span}; check that clusters do not follow the scanner.")
+    add_problems(page, {member.case.name: member.record.notes for member in members}, statuses, warnings)
+    return page
+
+
+def add_problems(
+    page: Page,
+    notes: Mapping[str, Sequence[str]],
+    statuses: Sequence[Status],
+    warnings: Sequence[str],
+    fate: str = "are in no table",
+) -> None:
+    """`notes` are by slide. Slides with the same note are named together."""
+    affected: dict[str, list[str]] = {}
+    for name, own in notes.items():
+        for note in own:
+            shared = f"{INK_NOTE}." if note.startswith(INK_NOTE) and len(notes) > 1 else note  # areas are in a table
+            affected.setdefault(shared, []).append(name)
+    said = [note if len(statuses) == 1 else f"{_some(names)}: {note}" for note, names in affected.items()]
+    failures = [row for row in statuses if not row.ok]
     page.warnings(
-        ([f"{len(failures)} of {len(statuses)} inputs failed and are in no table."] if failures else []) + notes
+        [f"{len(failures)} of {len(statuses)} inputs failed and {fate}."] * bool(failures) + [*said, *warnings]
     )
     if failures:
         page.heading("Failures")
         page.table(["Slide", "Status", "Cause"], [(row.name, row.status, row.message) for row in failures])
-    return page
+
+
+def add_masks(page: Page, pictures: Sequence[Picture], slides: pd.DataFrame) -> None:
+    page.heading("Masks")
+    page.text(f"{_MASK_KEY} To correct a mask, open this folder in napari, choose the slide and press Correct mask.")
+    page.pictures(pictures, small=True)
+    page.heading("Areas and pixel sizes")
+    _frame(page, slides, {name: title for name, title in _SLIDE_TITLES.items() if name in slides})
 
 
 def add_maps(page: Page, results: Results) -> None:
     page.heading("Mask and clusters")
-    page.text("Tissue is outlined in green. Ink, marks and areas left out by hand are yellow.")
+    page.text(f"On the left of each pair is the mask. {_MASK_KEY} On the right are the clusters.")
     if len(results.pictures) <= LARGE_PICTURES:
         for pair in results.pictures:
             page.pictures(pair)
     else:
         page.pictures([picture for (picture,) in results.pictures], small=True)
-    titles = {
-        "slide": "Slide", "sections": "Sections", "patches": "Patches", "tissue_area_mm2": "Tissue, mm²",
-        "analysed_percent_of_tissue": "Analysed, %", "lost_area_mm2": "Lost, mm²",
-        "excluded_percent": "Excluded, %", "enclosed_empty_area_mm2": "Enclosed empty, mm²",
-        "pixel_size_um": "Scanned at, µm/px", "pixel_size_source": "According to",
-    }  # fmt: skip
-    _frame(page, results.tables["slides"], titles)
+    _frame(page, results.tables["slides"], _SLIDE_TITLES)
 
 
 def add_areas(page: Page, results: Results, model: ClusterModel) -> None:
@@ -81,24 +101,32 @@ def add_areas(page: Page, results: Results, model: ClusterModel) -> None:
 
 
 def add_batches(page: Page, results: Results, model: ClusterModel, stability: Stability | None) -> None:
-    if not results.associations:
-        return
-    page.heading("Batches and stability")
+    page.heading("Batches, edges and stability")
     suspect = [row.factor for row in results.associations if (row.p or 1) < 0.05 and row.percent >= 5]
-    page.warnings([f"Clusters follow the {name}; check that your groups do not follow it too." for name in suspect])
+    warnings = [f"Clusters follow the {name}; check that your groups do not follow it too." for name in suspect]
+    edges = results.tables["edges"]
+    warnings += [
+        f"{model.label(row.cluster)} lies mostly at the tissue's edge, and may be an effect of the edge."
+        for row in edges[batches.is_rim(edges)].itertuples()
+    ]
+    page.warnings(warnings)
     page.text(" ".join(batches.sentences(results.associations, stability)))
-    page.text(
-        "Slides truly differ, so the share for slides is never 0; near 100%, clusters are slides and not tissues. "
-        "Scanners are told apart by file type and pixel size, unless the case table has a scanner column, and stain "
-        "batches by its batch column."
-    )
+    if len(results.tables["slides"]) > 1:
+        page.text(
+            "Slides truly differ, so the share for slides is never 0; near 100%, clusters are slides and not tissues. "
+            "Scanners are told apart by file type and pixel size, unless the case table has a scanner column, and "
+            "stain batches by its batch column."
+        )
     if model.stain:
         low, high = results.tables["slides"].stain_factor.agg(["min", "max"])
         page.text(f"To even out the stain, the slides' optical densities were multiplied by {low:.2f} to {high:.2f}.")
+    page.text(f"A patch is at the edge if it is under {batches.INNER:.0%} tissue.")
+    rows = [(_swatch(model, row.cluster), row.patches, row.edge_percent) for row in edges.itertuples()]
+    page.table(["Cluster", "Patches", "At the edge, %"], rows)
     if stability:
         page.text("A cluster whose mean Jaccard overlap is under 0.75 may not come back in another cohort.")
-        rows = [(_swatch(model, number), overlap) for number, overlap in enumerate(stability.jaccard, 1)]
-        page.table(["Cluster", "Jaccard overlap on resampling"], rows)
+        overlaps = [(_swatch(model, number), overlap) for number, overlap in enumerate(stability.jaccard, 1)]
+        page.table(["Cluster", "Jaccard overlap on resampling"], overlaps)
 
 
 def add_gallery(page: Page, model: ClusterModel, patches: Sequence[Typical], strip: Image.Image) -> None:
@@ -210,6 +238,9 @@ def _groups(page: Page, results: Results, model: ClusterModel) -> None:
         page.text("There are fewer than two groups, so nothing is tested.")
     else:
         page.text(f"Each patient counts once. Two-sided {table.test.iloc[0]} tests, Holm-corrected over the clusters.")
+    if 0 < table.group.nunique() <= _MOST_GROUPS:
+        figure = figures.draw_groups(figures.report_figure(len(model.kept)), model, results.tables["patients"])
+        page.pictures([Picture.of(figure, "A dot is a patient, and the line the median.")])
     rows = [
         (_swatch(model, r.cluster), r.group, r.patients, r.median_percent, r.q1_percent, r.q3_percent, r.p, r.p_holm)
         for r in table.itertuples()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import shapely
@@ -16,7 +17,7 @@ from plaque_core.histology.tissue import TissueMask
 from plaque_core.outlines import rasterise, rasterise_nearby, read_outlines
 from plaque_core.runs import signature_of
 
-Area = shapely.Geometry | Raster
+Area: TypeAlias = shapely.Geometry | Raster
 """Polygons in (x, y) level-0 pixels, or a mask."""
 
 

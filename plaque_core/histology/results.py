@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from plaque_core.histology import gallery
 from plaque_core.histology.areas import section_sums, slide_summary, totalled
-from plaque_core.histology.batches import associations
+from plaque_core.histology.batches import associations, edge_association, edge_counts, edge_table
 from plaque_core.histology.cohort import Member
 from plaque_core.histology.groups import compare_groups
 from plaque_core.histology.index import Association, Typical
@@ -47,7 +48,7 @@ def write_results(
     workers: Workers,
 ) -> Results:
     """Write each slide's folder and the tables, holding one slide in memory at a time."""
-    results, sums, summaries, large = Results(), [], [], len(members) <= LARGE_PICTURES
+    results, sums, summaries, edges, large = Results(), [], [], [], len(members) <= LARGE_PICTURES
     for done, member in enumerate(members):
         workers.progress("Writing results", done, len(members))
         slide, case, folder = member.load(), member.case, stage(f"slides/{member.case.name}")
@@ -56,6 +57,7 @@ def write_results(
         write_geojson(folder / "clusters.geojson", slide.paint(clusters), model, slide.facts.geojson_origin)
         sums.append(section_sums(slide, model, clusters).assign(slide=case.name, patient=case.patient))
         summaries.append({"slide": case.name} | slide_summary(slide, model, clusters))
+        edges.append(edge_counts(slide, model, clusters))
         results.typical = gallery.choose(results.typical + gallery.candidates(slide, model, case.name, case.patient))
         maps = SlideMaps(slide.mask, slide.facts, 1000)
         overlay = maps.overlay(slide, model, clusters)
@@ -77,6 +79,10 @@ def write_results(
             drawn = {title: maps.overlay(slide, each, each.assign(slide)) for title, each in pair.items()}
             results.comparisons.append([Picture.of(image, f"{case.name}: {title}") for title, image in drawn.items()])
     _tabulate(results, pd.concat(sums), pd.DataFrame(summaries), members, model)
+    results.associations = associations(results.tables["composition"], members) + edge_association(np.array(edges))
+    results.tables["edges"] = edge_table(np.array(edges), model)
+    if results.associations:
+        results.tables["batches"] = pd.DataFrame(map(dict, results.associations))
     for name, table in results.tables.items():
         write_frame(stage(f"{name}.csv"), table)
     return results
@@ -101,9 +107,6 @@ def _tabulate(
         "patients": _carrying(patients, shared, "patient"),
         "slides": _carrying(summaries, about, "slide"),
     }
-    results.associations = associations(results.tables["composition"], members)
-    if results.associations:
-        results.tables["batches"] = pd.DataFrame(map(dict, results.associations))
     if "group" in about:
         results.tables["groups"] = compare_groups(results.tables["patients"])
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from plaque_core.learning.catalogue import RANDOM
-from plaque_core.settings import Settings
+from plaque_core.learning.catalogue import RANDOM, Device
+from plaque_core.settings import Machine, Settings
 
 Texture = Literal["contrast", "correlation", "energy", "homogeneity", "dissimilarity", "entropy"]
 Stain = Literal[
@@ -20,6 +20,13 @@ Method = Literal["kmeans", "gmm"]
 PatchSize = Annotated[int, Field(ge=4, le=2048)]
 Direction = Annotated[Literal[0, 45, 90, 135], BeforeValidator(lambda v: int(v) if isinstance(v, str) else v)]
 MAX_K = 20
+
+
+class HistologyMachine(Machine):
+    """Where slides are measured. No result depends on it."""
+
+    device: Device = "auto"
+    """Where a network runs; auto prefers a GPU."""
 
 
 class SlideSettings(Settings):

@@ -1,6 +1,7 @@
 """One slide's analysis as steps that are redone only when what they depend on has changed, for interactive use."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -101,6 +102,15 @@ class Steps:
         return cls(partial(open_slide, case.path), case.name, case.under(settings), case, files)
 
     @classmethod
+    def of_check(cls, run: Finished, name: str, workers: Workers) -> "Steps":
+        """Open one slide of a check, and mask it if that can be done."""
+        steps = cls.of_case(run.cases[name], run.settings)
+        steps = replace(steps, slide=steps.opened())
+        with suppress(PlaqueError):  # the check's table says why; another threshold or method may yet find tissue
+            steps = steps.with_mask(run.cases[name].under(run.settings), workers)
+        return replace(steps, stored=steps.mask)
+
+    @classmethod
     def of_run(cls, run: Finished, name: str) -> "Steps":
         """Take up one slide of a finished run, computing nothing anew."""
         member = next(member for member in run.members if member.case.name == name)
@@ -141,6 +151,11 @@ class Steps:
             return steps
         earlier = self.strokes.on_grid_of(shown) if self.strokes else 0
         return replace(steps, strokes=Raster(np.where(change, change, earlier), shown.scale), mask=None)
+
+    def reopened(self, opener: Callable[[SlideSettings], Slide]) -> "Steps":
+        """Start again on the slide as it is opened now, keeping only what a person has done."""
+        steps = Steps(opener, self.name, None, self.case, self.files, self.uses_saved_mask)
+        return replace(steps, strokes=self.strokes, areas=self.areas)
 
     def unpainted(self) -> "Steps":
         """Forget every stroke, also those in the saved mask or in that of a reopened run."""

@@ -4,14 +4,15 @@ Each imports its numerics only once it knows that there is work to do, and only 
 """
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from plaque_core import __version__
 from plaque_core.cases import Inputs
-from plaque_core.errors import NothingAnalysed
-from plaque_core.histology.inputs import find_cases
+from plaque_core.errors import NothingAnalysed, PlaqueError, writing_in
+from plaque_core.histology.inputs import Case, find_cases, start_table, unlisted
 from plaque_core.histology.settings import DEFAULT, HistologySettings, SlideSettings
 from plaque_core.parallel import Workers
 from plaque_core.runs import REPORT, OutputFolder, Run, digest, writing
@@ -20,8 +21,27 @@ if TYPE_CHECKING:
     from plaque_core.histology.cohort import Cohort
     from plaque_core.histology.model import ClusterModel
 
-_TABLES = ("composition", "sections", "patients", "slides", "feature_statistics")
+_TABLES = ("composition", "sections", "patients", "slides", "edges", "feature_statistics")
 _CLUSTER_FILES = (REPORT, "model.json", "gallery.png", *(f"{name}.csv" for name in _TABLES))
+
+
+def check(inputs: Inputs, out: str | Path, settings: HistologySettings = DEFAULT, workers: Workers = Workers()) -> Run:
+    """Open and mask every slide, and write a contact sheet. Slides given without a case table get one to fill in."""
+    cases, table = find_cases(inputs), Path(out) / "cases.csv"
+    others = unlisted(cases)
+    notes = [f"{len(others)} slide file(s) are not in the case table: {', '.join(map(str, others))}."] * bool(others)
+
+    def job(cohort: "Cohort", folder: OutputFolder) -> None:
+        from plaque_core.histology.checking import publish_check
+
+        publish_check(folder, cohort, notes)
+
+    checked = _study(f"check {notes}", job, (REPORT, "slides.csv"), cases, out, settings, workers)
+    if not (table.exists() or any(case.table for case in cases)):
+        with writing_in(out):
+            start_table(table, cases)  # it is the user's from now on, and no later run touches it
+        notes.append(f"{table} lists the slides: fill in each one's patient, side and group.")
+    return replace(checked, notes=notes)
 
 
 def features(
@@ -37,7 +57,7 @@ def features(
             shutil.copytree(member.folder, folder.stage(f"slides/{member.case.name}"))
         write_index(folder, cohort.statuses, members)
 
-    return _study("features", job, (), inputs, out, settings, workers)
+    return _study("features", job, (), find_cases(inputs), out, settings, workers)
 
 
 def run(inputs: Inputs, out: str | Path, settings: HistologySettings = DEFAULT, workers: Workers = Workers()) -> Run:
@@ -54,7 +74,7 @@ def run(inputs: Inputs, out: str | Path, settings: HistologySettings = DEFAULT, 
             found = cluster(draw([member.source for member in members], settings.seed), settings, workers)
         publish_clusters(folder, members, cohort.statuses, with_earlier_decisions(folder, found), settings, workers)
 
-    return _study("run", job, _CLUSTER_FILES, inputs, out, settings, workers)
+    return _study("run", job, _CLUSTER_FILES, find_cases(inputs), out, settings, workers)
 
 
 def apply(
@@ -69,6 +89,8 @@ def apply(
 
     known = model if isinstance(model, ClusterModel) else load_model(model)
     full = known.settings_for(settings)
+    if (Path(out) / "clustering.json").exists() and load_model(out).same_clusters(known):
+        raise PlaqueError(f"{out} holds the run that this model was fitted on; choose another folder for the results.")
 
     def job(cohort: "Cohort", folder: OutputFolder) -> None:
         cohort.keep_poolable(known.resolution_um or [None])
@@ -77,7 +99,7 @@ def apply(
 
         publish_clusters(folder, members, cohort.statuses, known, full, workers)
 
-    return _study(repr(known), job, _CLUSTER_FILES, inputs, out, full, workers)
+    return _study(repr(known), job, _CLUSTER_FILES, find_cases(inputs), out, full, workers)
 
 
 def sweep(inputs: Inputs, out: str | Path, settings: HistologySettings = DEFAULT, workers: Workers = Workers()) -> Run:
@@ -97,20 +119,19 @@ def sweep(inputs: Inputs, out: str | Path, settings: HistologySettings = DEFAULT
             found = compare_sizes(samples, settings, workers)
         publish_sweep(folder, by_size[settings.sizes[0]], cohort.statuses, found, settings)
 
-    return _study("sweep", job, (REPORT, "sweep.csv"), inputs, out, settings, workers)
+    return _study("sweep", job, (REPORT, "sweep.csv"), find_cases(inputs), out, settings, workers)
 
 
 def _study(
     kind: str,
     job: Callable[["Cohort", OutputFolder], None],
     files: tuple[str, ...],
-    inputs: Inputs,
+    cases: Sequence[Case],
     out: str | Path,
     settings: HistologySettings,
     workers: Workers,
 ) -> Run:
     """One slide's failure is a row of the result. If there is no result at all, `PlaqueError` is raised."""
-    cases = find_cases(inputs)
     recipe = digest((__version__, kind, settings, cases, [case.signature(settings) for case in cases]))
     with writing(out) as folder:
         if finished := folder.finished(recipe):
