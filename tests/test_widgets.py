@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from planted import case_table, contents, glass, outlines, stained, table, two_textures, write
 from qtpy.QtCore import QPoint, Qt
 
@@ -432,3 +433,51 @@ def test_a_reopened_run_is_validated_as_by_the_command(window, slide, tmp_path, 
     expected = histology.validate(out, drawn.parent, tmp_path / "command").folder
     assert opened == [out / "validation"]
     assert table(opened[0] / "classes.csv").equals(table(expected / "classes.csv"))
+
+
+def test_a_mask_corrected_after_a_check_reaches_the_study(window, tmp_path):
+    Image.fromarray(np.repeat(np.arange(50)[:, None] < 20, 60, axis=1)).save(tmp_path / "top.png")
+    rows = [{"slide": write(tmp_path / f"{n}.tif", two_textures(2), um=None), "exclude": "top.png"} for n in "ab"]
+    view(window.viewer, case_table(tmp_path / "cases.csv", [row | {"pixel_size_um": 2} for row in rows]))
+    batch = window.widget("Batch")
+    batch.folder.value = tmp_path / "out"
+    batch.session.set(k=2, workers=1)
+
+    window.press("Batch", "check")
+    assert window.layer("excluded").data.sum() == 25 * 100
+    window.press("Batch", "mask")
+    window.layer("tissue").data[:, 100:] = 0  # the right 100 px of the block
+    assert batch.session.unsaved_masks == ["a"]
+    window.press(MASK, "save")
+    window.press("Batch", "following")
+    assert [image.name for image in batch.session.images] == ["b"]
+    window.widget(MASK).files["exclude"].line_edit.value = ""
+    window.settle()
+    assert (np.count_nonzero(window.layer("tissue").data), batch.session.unsaved_masks) == (75 * 100, ["b"])
+    window.press("Batch")
+
+    assert table(tmp_path / "out/slides.csv").tissue_area_mm2.tolist() == pytest.approx([0.24, 0.32])
+    assert window.errors == []
+
+
+def test_a_reopened_study_takes_another_k_and_a_sweep_on_all_its_slides(window, tmp_path, monkeypatch):
+    for n in (2, 6):
+        write(tmp_path / f"slides/{n}.tif", two_textures(n, seed=n))
+    window.open(histology.run(tmp_path / "slides", tmp_path / "out", DEFAULT.replace(k=2, max_k=3)).folder)
+    used, real = [], histology.sweep
+    monkeypatch.setattr(histology, "sweep", lambda *given: used.append(given[-1]) or real(*given))
+
+    click_at(window, window.widget(CLUSTERS).curves, 0, 2.9)
+    window.press("Batch")
+    window.widget("Batch").session.set(sizes=(50,), workers=3, device="cpu")
+    window.press("Batch", "sweep")
+
+    assert table(tmp_path / "out/composition.csv").cluster.tolist() == [1, 2, 3] * 2
+    assert table(tmp_path / "out/sweep/sweep.csv").patches.tolist() == [96]
+    assert (window.widget("Batch").sizes.rowCount(), used[0].count, used[0].device) == (1, 3, "cpu")
+
+
+def test_no_two_layers_read_alike_in_the_layer_list(window, slide, tmp_path):
+    window.open(histology.run(slide, tmp_path / "out", DEFAULT.replace(k=2, max_k=2)).folder)
+
+    assert len({layer.name[:11] for layer in window.viewer.layers}) == len(window.viewer.layers)

@@ -68,7 +68,7 @@ class MaskWidget(Panel):
         for role, edit in self.files.items():
             with edit.changed.blocked():
                 edit.enabled = self.session.image is not None
-                edit.line_edit.value = str(edit.enabled and self.session.analysis.files.get(role) or "")
+                edit.line_edit.value = str((edit.enabled and self.session.analysis.files.get(role)) or "")
         measure = "evenness" if steps and steps.settings and steps.settings.mask == "entropy" else "grey level"
         self.histogram.draw(mask, lambda figures, figure: figures.draw_histogram(figure, mask, measure), 170)
         if steps is None or mask is None:

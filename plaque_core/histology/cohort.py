@@ -20,7 +20,7 @@ from plaque_core.histology.stored import RECORD, SlideRecord, read_columns, read
 from plaque_core.histology.texture import measure_sizes
 from plaque_core.histology.tissue import TissueMask
 from plaque_core.parallel import Workers
-from plaque_core.runs import Status, as_failure, digest, log, nothing_analysed
+from plaque_core.runs import Status, as_failure, log, nothing_analysed
 
 
 @dataclass(frozen=True)
