@@ -17,7 +17,7 @@ from plaque_core.histology.corrections import save_mask
 from plaque_core.histology.inputs import Case, find_cases
 from plaque_core.histology.mask_images import read_mask_image
 
-QUICK = DEFAULT.replace(k=2, max_k=2)
+QUICK = DEFAULT.replace(k=2, max_k=3)
 TOP = np.repeat(np.arange(500)[:, None] < 200, 600, axis=1)  # of the 0.48 mm² block, it covers 0.16
 
 
@@ -92,7 +92,9 @@ def test_a_check_shows_masks_failures_and_forgotten_files(slide, tmp_path, capsy
     write(tmp_path / "slides/forgotten.tif", two_textures(2))
     write(tmp_path / "slides/blank.tif", glass(200, 200))
     write(tmp_path / "slides/bare.tif", two_textures(2), um=None)
-    rows = [{"slide": f"slides/{n}.tif", "exclude": "slides/fold.png" * (n == "a")} for n in ("a", "bare", "blank", "z")]
+    rows = [
+        {"slide": f"slides/{n}.tif", "exclude": "slides/fold.png" * (n == "a")} for n in ("a", "bare", "blank", "z")
+    ]
 
     status = main(["histology", "check", str(case_table(tmp_path / "t.csv", rows)), "--out", str(tmp_path / "out")])
 
@@ -152,7 +154,7 @@ def test_beside_read_only_slides_a_mask_is_saved_with_the_case_table(slide, tmp_
         patch.setattr(os, "access", lambda path, mode, real=os.access: mode != os.W_OK and real(path, mode))
         correct(case, np.pad(np.ones((50, 100)), ((50, 25), (25, 25))))
 
-    assert os.listdir(slide.parent) == ["a.tif"]
+    assert list(slide.parent.iterdir()) == [slide]
     assert table(histology.check(case.table, tmp_path / "out").folder / "slides.csv").tissue_area_mm2[0] == 0.32
 
 
@@ -185,7 +187,7 @@ def test_a_moved_or_copied_study_opens_resumes_and_notices_edits(tmp_path, monke
 
 def test_a_cluster_that_is_the_tissues_rim_is_called_so(tmp_path):
     image = glass(500, 600)
-    image[75:425, 75:525] = stained(350, 450, grain=0.6)  # 32 patches, half or a quarter full
+    image[68:432, 68:532] = stained(364, 464, grain=0.6)  # 32 patches that are partly glass
     image[100:400, 100:500] = stained(300, 400, grain=3, spread=12)  # 48 whole ones
 
     out = histology.run(write(tmp_path / "a.tif", image), tmp_path / "out", QUICK).folder

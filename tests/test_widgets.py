@@ -478,6 +478,6 @@ def test_a_reopened_study_takes_another_k_and_a_sweep_on_all_its_slides(window, 
 
 
 def test_no_two_layers_read_alike_in_the_layer_list(window, slide, tmp_path):
-    window.open(histology.run(slide, tmp_path / "out", DEFAULT.replace(k=2, max_k=2)).folder)
+    window.open(histology.run(slide, tmp_path / "out", DEFAULT.replace(k=2, max_k=3)).folder)
 
     assert len({layer.name[:11] for layer in window.viewer.layers}) == len(window.viewer.layers)
