@@ -33,6 +33,9 @@ contributions:
     - id: napari-plaque.carotid
       title: Draw a carotid scan
       python_name: napari_plaque.reader:sample_carotid
+    - id: napari-plaque.sort
+      title: Sort a scanner's export into a case table
+      python_name: napari_plaque.ultrasound.sorting:SortWidget
     - id: napari-plaque.worklist
       title: Mark and measure plaques in ultrasound scans
       python_name: napari_plaque.ultrasound.worklist:WorklistWidget
@@ -74,6 +77,7 @@ contributions:
     - {command: napari-plaque.names, display_name: Name clusters, tabify: true}
     - {command: napari-plaque.batch, display_name: Batch, tabify: true}
     - {command: napari-plaque.join, display_name: Join modalities, tabify: true}
+    - {command: napari-plaque.sort, display_name: Ultrasound sorting, tabify: true}
     - {command: napari-plaque.worklist, display_name: Ultrasound worklist, tabify: true}
     - {command: napari-plaque.wall, display_name: Ultrasound wall, tabify: true}
     - {command: napari-plaque.agreement, display_name: Ultrasound agreement, tabify: true}

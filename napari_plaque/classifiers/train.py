@@ -37,7 +37,9 @@ class TrainWidget(Column):
         self.curves: list[Curves] = []
         """The running job appends to it."""
         self._results = Path()
-        self.add(Text("The case table needs the columns image and label, and should have patient and roi."))
+        self.add(
+            Text("Give the case table that was marked in the worklist, or one with image, label, patient and roi.")
+        )
         self._add_settings()
         self.add_run_buttons(run_button=("Train", self.run), use_button=("Use the model", self.use_model))
         self.runner, self.summary, self.table = self.add(Runner()), self.add(Text()), self.add(Table())
@@ -50,7 +52,8 @@ class TrainWidget(Column):
     def _add_settings(self) -> None:
         self.cases, self.folder = path_edit("Case table", "r", filter=TABLES), path_edit("Results", "d")
         self.positive = LineEdit(label="Positive label", tooltip=TrainSettings.model_fields["positive"].description)
-        self.add(self.labelled(self.cases, self.folder, self.positive))
+        self.reader = LineEdit(label="Reader", tooltip=TrainSettings.model_fields["reader"].description)
+        self.add(self.labelled(self.cases, self.folder, self.positive, self.reader))
         self.model = QComboBox(editable=True, toolTip="Or type any timm name")  # type: ignore[call-arg]
         self.model.addItems(MODELS)
         self.model.setCurrentText(TrainSettings().model)
@@ -62,8 +65,8 @@ class TrainWidget(Column):
         self.rare, more = Form(TrainSettings, _RARE), self.add_folded("More settings")
         self.weights = path_edit("Weights", "r", tooltip=TrainSettings.model_fields["weights"].description)
         self.backbone = LineEdit(label="Backbone", tooltip=TrainSettings.model_fields["backbone"].description)
-        self.reader = LineEdit(label="Reader", tooltip=TrainSettings.model_fields["reader"].description)
-        self.add(self.labelled(self.weights, self.backbone, self.reader), more)
+        self.outlines = path_edit("Outlines in", "d", tooltip=TrainSettings.model_fields["outlines"].description)
+        self.add(self.labelled(self.weights, self.backbone, self.outlines), more)
         self.add(self.rare, more)
         self.rivals, several = Form(CompareSettings, ["models", "augment"]), self.add_folded("Compare several models")
         self.add(self.rivals, several)
@@ -97,7 +100,12 @@ class TrainWidget(Column):
     @property
     def _values(self) -> dict[str, Any]:
         texts = {name: getattr(self, name).value.strip() or None for name in ("positive", "backbone", "reader")}
-        return self.form.values | self.rare.values | texts | {"weights": chosen_path(self.weights)}
+        return (
+            self.form.values
+            | self.rare.values
+            | texts
+            | {name: chosen_path(getattr(self, name)) for name in ("weights", "outlines")}
+        )
 
     def _paths(self) -> tuple[Path, Path]:
         cases, folder = chosen_path(self.cases), chosen_path(self.folder)

@@ -26,6 +26,7 @@ _TOKEN = "ultrasound"
 _COLOURS = {"blood": "#FF5555", "adventitia": "#00C040", "plaque": "#F0E442", "lumen": "#56B4E9", RULER: "#FF9900"}
 _TOOLS = {"blood": "add_rectangle", RULER: "add_line"}
 _AUTOMATIC = "#C9A0FF"
+_USUAL_MM = 0.06
 _CANVAS = 560  # screen pixels across a scan between the docks; a line thinner than one of them can vanish
 
 
@@ -45,21 +46,32 @@ class Canvas:
     def complete(self) -> bool:
         return all(self.layer(name) is not None for name in (SCAN, BANDS, SIDE, *_COLOURS))
 
+    def own_place(self, aspect: float, pixel_mm: float | None) -> Placement:
+        """In pixels, unless another layer is in lengths: napari cannot mix the two. A guess gets no scale bar."""
+        if not any(layer.units[-1].is_compatible_with("mm") for layer in self._viewer.layers if layer not in self._own):
+            return Placement((1, aspect), ("pixel",) * 2)
+        self._viewer.canvas.overlays.scale_bar.visible &= pixel_mm is not None
+        return Placement(np.multiply((1, aspect), pixel_mm or _USUAL_MM), ("mm",) * 2)
+
     def show_scan(self, scan: "Scan", place: Placement) -> None:
         """Also bring back any layer that the user has deleted."""
-        own = [layer for layer in self._viewer.layers if layer.metadata.get(ROLE, (None,))[0] == _TOKEN]
-        options, frame = place.of_cells((1, 1)), repr(replace(place, scale=None))
+        own, frame = self._own, repr(replace(place, scale=None, units=None))
         self._stroke = math.ceil(max(scan.grey.shape) / _CANVAS - 0.2) or 1
         if not self.complete or frame != self._frame:
             for layer in own:
                 self._viewer.layers.remove(layer)
-            self._add_layers(scan, options)
+            self._add_layers(scan, place.of_cells((1, 1)))
             self._frame = frame
             return
         self.layer(SCAN).data = scan.colour
-        for layer in own:
-            if not np.array_equal(layer.scale, place.scale):
-                layer.scale = place.scale
+        if not np.array_equal(self.layer(SCAN).scale, place.scale):
+            for layer in own:
+                layer.scale, layer.units = place.scale, place.units
+            self._viewer.reset_view()
+
+    @property
+    def _own(self) -> list[Any]:
+        return [layer for layer in self._viewer.layers if layer.metadata.get(ROLE, (None,))[0] == _TOKEN]
 
     def show_marks(self, marks: "Marks", roles: tuple[Role, ...] = ROLES) -> None:
         for role in roles:

@@ -1,19 +1,17 @@
 """The controls for the one scan that is on screen."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from magicgui.widgets import CheckBox, ComboBox, LineEdit, Slider
 from napari import Viewer
-from napari.utils.notifications import show_error
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QPushButton, QVBoxLayout, QWidget
 
 from napari_plaque.column import Column
-from napari_plaque.layers import Placement
+from napari_plaque.layers import ROLE, Placement
+from napari_plaque.runner import reported
 from napari_plaque.ultrasound.canvas import BANDS, RULER, Canvas
 from napari_plaque.ultrasound.readout import Readout
 from napari_plaque.views import Text
@@ -34,14 +32,6 @@ _HINTS = {
 }
 
 
-@contextmanager
-def reported() -> Iterator[None]:
-    try:
-        yield
-    except PlaqueError as error:
-        show_error(str(error))
-
-
 class Marking(Column):
     """The part of the worklist that knows nothing of lists."""
 
@@ -55,9 +45,11 @@ class Marking(Column):
         self.canvas = Canvas(self.viewer, self._edited)
         self.reading: Reading | None = None
         self.found: Measurement | None = None
-        self._place: Placement | None = None
+        self._adopted: Placement | None = None
+        """Where the user's own image lies, if that is the scan."""
         self._advance = self.timer(0, self._begin_missing)  # not inside napari's own mouse callback
         self._redraw = self.timer(0, lambda: self.canvas.show_marks(self.reading.marks) if self.reading else None)
+        self.viewer.layers.events.inserted.connect(self._make_room)
 
     def add_marking(self) -> None:
         self.controls = self.add(QWidget())
@@ -100,10 +92,9 @@ class Marking(Column):
             file_button=("from a file…", self._ask_for_file),
         )
 
-    def show_reading(self, reading: "Reading", place: Placement | None = None) -> None:
-        """Without a `place`, the scan is shown in its own pixels."""
-        self.reading, self._place = reading, place or Placement((1, reading.scan.aspect), ("pixel",) * 2)
-        self.canvas.show_scan(reading.shown, self._place)
+    def show_reading(self, reading: "Reading") -> None:
+        self.reading = reading
+        self._show_scan(reading)
         self.canvas.show_marks(reading.marks)
         self.canvas.clear_ruler()
         self._show_bands()
@@ -121,7 +112,7 @@ class Marking(Column):
         """Start on a role's outline, or on the ruler."""
         if self.reading:
             if not self.canvas.complete:
-                self.show_reading(self.reading, self._place)
+                self.show_reading(self.reading)
             self.canvas.begin(name)
             self.hint.setText(_HINTS[name])
 
@@ -131,7 +122,7 @@ class Marking(Column):
             self.canvas.finish()
             with reported():
                 self.reading.suggest(areas)
-            self.show_reading(self.reading, self._place)
+            self.show_reading(self.reading)
 
     def take_layer(self) -> None:
         with reported():
@@ -167,6 +158,14 @@ class Marking(Column):
         self.readout.show_measures(self.found)
         self.notes.setText("\n".join(notes))
         self.changed.emit()
+
+    def _show_scan(self, reading: "Reading") -> None:
+        size = reading.marks.pixel_size_mm or reading.pixel_size_mm
+        self.canvas.show_scan(reading.shown, self._adopted or self.canvas.own_place(reading.scan.aspect, size))
+
+    def _make_room(self, event: Any) -> None:
+        if self.reading and self.canvas.complete and ROLE not in event.value.metadata:
+            self._show_scan(self.reading)
 
     def _show_fields(self, reading: "Reading") -> None:
         marks = reading.marks
@@ -204,7 +203,7 @@ class Marking(Column):
         if self.reading:
             with reported():
                 self.reading.draw(areas)
-            self.show_reading(self.reading, self._place)
+            self.show_reading(self.reading)
 
     def _change(self, **fields: Any) -> None:
         if self.reading:
@@ -228,11 +227,11 @@ class Marking(Column):
                 self._change(pixel_size_mm=_number(text) if (text := self.pixel_size.value.strip()) else None)
 
     def _look_at(self, frame: int) -> None:
-        if self.reading and self._place:
+        if self.reading:
             self.canvas.finish()
             with reported():
                 self.reading.look_at(frame)
-            self.canvas.show_scan(self.reading.shown, self._place)
+            self._show_scan(self.reading)
             self.canvas.show_marks(self.reading.marks)
             self.refresh()
             self._begin_missing()

@@ -76,7 +76,10 @@ class WallWidget(Column):
 
     def _add_batch(self) -> None:
         to = self.add_folded("Many scans")
-        self.scans, self.cases = path_edit("Folder of scans", "d"), path_edit("or case table", "r")
+        self.scans, self.cases = (
+            path_edit("Folder of scans", "d", tooltip="Leave both empty for the worklist's"),
+            path_edit("or case table", "r"),
+        )
         self.reference, self.folder = path_edit("Reference", "d", tooltip="Optional"), path_edit("Results", "d")
         self.add(self.labelled(self.scans, self.cases, self.reference, self.folder), to)
         self.add_run_buttons(to, batch_button=("Measure all", self.run_batch))
@@ -129,12 +132,18 @@ class WallWidget(Column):
             worklist.suggest(wall.suggest_outlines(artery))
 
     def run_batch(self) -> None:
+        """With no scans chosen, the worklist's are meant."""
         with reported():
-            inputs = [path for edit in (self.scans, self.cases) if (path := chosen_path(edit))]
+            worklist, inputs = self.worklist, [path for edit in (self.scans, self.cases) if (path := chosen_path(edit))]
+            inputs = inputs or [*filter(None, [worklist.source if worklist else None])]
             if not inputs or not (folder := chosen_path(self.folder)):
                 raise PlaqueError("Choose some scans, and a folder for the results.")
-            own = self.worklist.settings.outlines if self.worklist else None
-            settings = self.settings.replace(reference=[*filter(None, [chosen_path(self.reference)])], outlines=own)
+            own = worklist.settings if worklist else DEFAULT.replace(reader=self.reader.value.strip())
+            settings = self.settings.replace(
+                reference=[*filter(None, [chosen_path(self.reference)])],
+                reader=own.reader if wall.has_saved(inputs, own) else None,
+                outlines=own.outlines,
+            )
             self.batch_runner.start(lambda workers: wall.measure_walls(inputs, folder, settings, workers), self._ran)
 
     def _ran(self, run: Any) -> None:

@@ -9,16 +9,16 @@ from typing import Any
 
 from magicgui.widgets import CheckBox, LineEdit
 from napari import Viewer
+from napari.layers import Image
 from qtpy.QtGui import QKeySequence, QShortcut
-from qtpy.QtWidgets import QFileDialog, QPushButton, QSpinBox
+from qtpy.QtWidgets import QFileDialog, QSpinBox
 from superqt.utils import signals_blocked
 
-from napari_plaque.column import open_report
-from napari_plaque.form import Form, chosen_path, path_edit
-from napari_plaque.layers import Placement
-from napari_plaque.runner import Runner
+from napari_plaque.form import TABLES, Form, chosen_path, path_edit
+from napari_plaque.layers import ROLE
+from napari_plaque.runner import Runner, reported
 from napari_plaque.ultrasound.images import chosen_image, placement_of, reading_of
-from napari_plaque.ultrasound.marking import Marking, reported
+from napari_plaque.ultrasound.marking import Marking
 from napari_plaque.views import Text
 from plaque_core import ultrasound
 from plaque_core.errors import PlaqueError
@@ -33,15 +33,12 @@ def reader_field() -> LineEdit:
 
 
 class WorklistWidget(Marking):
-    report_button: QPushButton
-
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
         self.cases: list[Case] = []
         self.index = 0
-        self._source: Path | None = None
-        self._adopted: Placement | None = None
-        self._settings, self._results = DEFAULT, Path()
+        self.source: Path | None = None
+        self._settings, self._others = DEFAULT, ""
         self._fit = self.timer(100, self.viewer.reset_view)
         self._add_list()
         self.add_marking()
@@ -77,11 +74,7 @@ class WorklistWidget(Marking):
     def _add_measuring(self) -> None:
         self.folder = path_edit("Results", "d")
         self.add(self.labelled(self.folder))
-        self.add_buttons(
-            run_button=("Measure all, with texture", self.run),
-            report_button=("Open report", lambda: open_report(self._results)),
-        )
-        self.report_button.setEnabled(False)
+        self.add_run_buttons(run_button=("Measure all, with texture", self.run))
         self.runner, self.summary = self.add(Runner()), self.add(Text())
         self.add_importing(self.add_folded("Outlines from elsewhere"))
         self.form = Form(UltrasoundSettings, ["already_normalised", "resolution", "bit_depth", "features"])
@@ -109,7 +102,9 @@ class WorklistWidget(Marking):
             if own:
                 self.form.show_values(dict(own))
             self._settings, self._adopted = self.settings, None
-            self.cases, self._source = ultrasound.find_cases(source, self._settings), source
+            self._list(source)
+            for layer in self.viewer.layers:
+                layer.visible &= ROLE in layer.metadata or not isinstance(layer, Image)
             self._show(last_marked(self.cases))
             self._fit.start()
 
@@ -120,10 +115,10 @@ class WorklistWidget(Marking):
                 raise PlaqueError("Open a scan first: drop its file on the window, or try File > Open Sample > Plaque.")
             self._settings = self.settings
             reading = reading_of(image, self.viewer, self._settings)
-            self.cases, self.index = [reading.case], 0
-            self._source, image.visible = reading.case.path if reading.has_file else None, False
+            self.cases, self.index, self._others = [reading.case], 0, ""
+            self.source, image.visible = reading.case.path if reading.has_file else None, False
             self._adopted = placement_of(image)
-            self.show_reading(reading, self._adopted)
+            self.show_reading(reading)
             self._fit.start()
 
     def step(self, by: int) -> None:
@@ -150,18 +145,23 @@ class WorklistWidget(Marking):
             folder, settings = chosen_path(self.folder), self.settings
             if folder is None or not self.cases:
                 raise PlaqueError("Open some scans, and choose a folder for the results.")
-            if self._source is None and (reading := self.reading):
+            if self.source is None and (reading := self.reading):
                 settings = settings.replace(reader=None)
                 self.runner.start(lambda _: ultrasound.save(folder, reading.scan, reading.marks, settings), self._ran)
-            elif source := self._source:
+            elif source := self.source:
                 settings = settings if any(case.is_marked for case in self.cases) else settings.replace(reader=None)
                 self.runner.start(partial(ultrasound.measure, source, folder, settings), self._ran)
 
     def _ran(self, run: Any) -> None:
-        self._results, failures = run.folder, run.failures
+        failures = run.failures
         cause = f" status.csv says why not the others; first: {failures[0].message}" if failures else ""
-        self.summary.setText(f"{len(run.statuses) - len(failures)} of {len(run.statuses)} measured.{cause}")
-        self.report_button.setEnabled(True)
+        self.summary.setText(f"{run.tally} measured.{cause}")
+        self.report_button.offer(run.folder)
+
+    def _list(self, source: Path) -> None:
+        self.cases, self.source = ultrasound.find_cases(source, self._settings), source
+        readers = {reader for case in self.cases for reader in case.readers()}
+        self._others = "" if self._settings.reader in readers else " or ".join(sorted(readers))
 
     def _leave(self) -> None:
         """Marks that could not be saved hold the reader on their scan."""
@@ -174,7 +174,7 @@ class WorklistWidget(Marking):
 
         before, self.index = self.reading and (self.reading.marks.shape, self.reading.scan.aspect), index
         try:
-            self.show_reading(reading := Reading(self.cases[index]), self._adopted)
+            self.show_reading(reading := Reading(self.cases[index]))
         except PlaqueError as error:
             self.show_nothing(str(error))
         else:
@@ -187,8 +187,9 @@ class WorklistWidget(Marking):
                 return
             self.canvas.finish()
             self._settings, reading = settings, self.reading
-            if self._source:
-                self.cases = ultrasound.find_cases(self._source, settings)
+            resume = self._others and not self._unsaved
+            if self.source:
+                self._list(self.source)
             else:
                 self.cases = [replace(self.cases[0], settings=settings)]
             if reading and (reading.unsaved or not reading.has_file):
@@ -196,7 +197,7 @@ class WorklistWidget(Marking):
                 reading.save()
                 self.refresh()
             else:
-                self._show(min(self.index, len(self.cases) - 1))
+                self._show(last_marked(self.cases) if resume else min(self.index, len(self.cases) - 1))
 
     def _describe(self) -> None:
         with signals_blocked(self.number):
@@ -209,7 +210,10 @@ class WorklistWidget(Marking):
         case = self.cases[self.index]
         cells = {"image": case.image} | case.about
         shown = [f"{k}: {v}" for k, v in cells.items() if v and (self.unblind.value or k in ("side", "plaque"))]
-        state = "Saved." if case.is_marked and self._source else "Nothing saved yet." if self._source else ""
+        state = "Saved." if case.is_marked and self.source else "Nothing saved yet." if self.source else ""
+        self._others *= not case.is_marked
+        if self._others:
+            state += f" To go on as {self._others}, enter that name."
         self.about.setText(", ".join(shown) + ". " * bool(shown) + ("" if self._unsaved else state))
 
     @property
@@ -221,5 +225,5 @@ class WorklistWidget(Marking):
             self.open(Path(path))
 
     def _ask_for_table(self) -> None:
-        if path := QFileDialog.getOpenFileName(self, "Choose a case table", "", "Tables (*.csv *.tsv *.txt *.xlsx)")[0]:
+        if path := QFileDialog.getOpenFileName(self, "Choose a case table", "", TABLES)[0]:
             self.open(Path(path))

@@ -247,7 +247,7 @@ def _named(cases: list[Case]) -> list[Case]:
     for case, file in zip(cases, files, strict=True):
         places.append(len(rows[file]))
         plaque, side = (case.about.get(name, "").casefold() for name in ("plaque", "side"))
-        rows[file].append(Entry(plaque=plaque, side=side_of(side), key=_part(case).casefold()))
+        rows[file].append(Entry(plaque=re.sub(r"\W+", "_", plaque), side=side_of(side), key=_part(case).casefold()))
     stems = dict(zip(rows, distinct_names(list(rows)), strict=True))
     named, uses = [], Counter[str]()
     for case, file, place in zip(cases, files, places, strict=True):

@@ -15,6 +15,7 @@ from .reference import score_mask as score_mask
 from .review import Review as Review
 from .settings import WallRunSettings as WallRunSettings
 from .settings import WallSettings as WallSettings
+from .study import has_saved as has_saved
 from .study import measure_walls as measure_walls
 from .suggestions import suggest_outlines as suggest_outlines
 from .suggestions import suggested_plaque as suggested_plaque

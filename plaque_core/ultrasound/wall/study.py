@@ -51,6 +51,15 @@ def measure_walls(
     )
 
 
+def has_saved(inputs: Inputs, settings: UltrasoundSettings) -> bool:
+    """Whether the settings' reader has lines or a calibration for any of these scans."""
+    return any(_has_saved(case, str(settings.reader)) for case in find_cases(inputs, settings))
+
+
+def _has_saved(case: Case, reader: str) -> bool:
+    return case.saved_by(reader).is_file() or tracing_file(case, reader).is_file()
+
+
 def _without_masks(cases: list[Case], references: dict[str, Files]) -> list[Case]:
     """A folder of scans may hold their masks too, and a folder of references the scans."""
     stems = {file: stem for stem, files in references.items() for file in files.get("mask", [])}
@@ -75,7 +84,7 @@ def _with_reader(cases: list[Case], asked: str | None) -> list[Case]:
     roots = {case.settings.outlines or case.path.parent / OUTLINES_FOLDER for case in cases}
     names = sorted({folder.name for root in roots for folder in root.glob("*")})
     tracers = [name for name in names if any(tracing_file(case, name).is_file() for case in cases)]
-    readers = sorted({*tracers, *(name for name in names if any(case.saved_by(name).is_file() for case in cases))})
+    readers = [name for name in names if any(_has_saved(case, name) for case in cases)]
     if asked and asked not in readers:
         raise PlaqueError(f"{asked} has saved nothing for these scans; readers found: {', '.join(readers) or 'none'}.")
     if not asked and len(tracers) > 1:
