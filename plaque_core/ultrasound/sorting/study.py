@@ -39,7 +39,7 @@ def sort(export: str | Path, out: str | Path, clinical: str | Path | None = None
         Sorted(export=export, clinical=sheet.path if sheet else None),
         workers,
         result=Glance,
-        analyse=glance_at,
+        analyses=[partial(glance_at, case) for case in cases],
         publish=partial(publish, export=export, sheet=sheet),
         files=[SORTED_TABLE, GAPS],
     )
