@@ -143,7 +143,7 @@ class Session(QObject):
         """Whether an image's mask has strokes that no step has taken in yet."""
         steps = getattr(image.metadata.get(Analysis.KEY), "steps", None)
         tissue = [layer for layer in self.owned_by(image) if layer.metadata[ROLE][1] == "tissue"]
-        return bool(steps and steps.mask and tissue) and not np.array_equal(tissue[0].data, steps.mask.sections.pixels)
+        return bool(steps and steps.mask and tissue and not np.array_equal(tissue[0].data, steps.mask.sections.pixels))
 
     @property
     def unsaved_masks(self) -> list[str]:

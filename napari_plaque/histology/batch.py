@@ -45,12 +45,11 @@ class BatchWidget(Panel):
         )
         self.add(self.runner)
         self.summary, self.sizes = self.add(Text()), self.add(Table())
-        self.add_buttons(
+        self.add_run_buttons(
             previous_button=("Previous", lambda: self.step(-1)),
             following_button=("Next", lambda: self.step(1)),
             mask_button=("Correct mask…", self._correct),
             names_button=("Name…", lambda: open_widget(self.viewer, "Name clusters")),
-            report=True,
         )
         self.loader, self.message, self.table = self.add(Runner()), self.add(Text()), self.add(Table())
         self.table.itemSelectionChanged.connect(self._selected)

@@ -1,6 +1,7 @@
 """The files of `check`: every slide's mask and pixel size, to look over before the long work."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -10,6 +11,8 @@ from plaque_core.histology.cohort import Cohort
 from plaque_core.histology.index import write_index
 from plaque_core.histology.inputs import Case
 from plaque_core.histology.maps import SlideMaps
+from plaque_core.histology.slides import Slide
+from plaque_core.histology.tissue import TissueMask
 from plaque_core.report import Page, Picture
 from plaque_core.runs import REPORT, OutputFolder
 from plaque_core.tables import carried, write_frame
@@ -17,24 +20,28 @@ from plaque_core.tables import carried, write_frame
 _THUMBNAIL = 500
 
 
+class _Seen(NamedTuple):
+    case: Case
+    picture: Picture
+    summary: dict[str, object]
+    notes: list[str]
+
+
 def publish_check(folder: OutputFolder, cohort: Cohort, warnings: Sequence[str]) -> None:
-    """Stage the contact sheet and the table of slides, holding one slide in memory at a time."""
-    pictures, rows, abouts, notes = [], [], [], {}
-    for case, slide, mask, own in cohort.masks():
-        notes[case.name] = own
-        pictures.append(Picture.of(SlideMaps(mask, slide, _THUMBNAIL).mask(), _caption(case)))
-        rows.append({"slide": case.name} | mask_summary(mask, slide))
-        abouts.append(case.about)
+    """Stage the contact sheet and the table of slides."""
+    seen = cohort.masks(_described)
     cohort.keep_poolable()
-    table = pd.DataFrame(rows)
-    write_frame(folder.stage("slides.csv"), table.join(carried(pd.DataFrame(abouts).fillna(""), table)))
+    table = pd.DataFrame([{"slide": each.case.name} | each.summary for each in seen])
+    about = pd.DataFrame([each.case.about for each in seen])
+    write_frame(folder.stage("slides.csv"), table.join(carried(about, table)))
     write_index(folder, cohort.statuses, [], unmeasured=cohort.cases)
-    page = Page(f"Slides and masks: {len(cohort.cases)} slide(s)")
+    page, notes = Page(f"Check of {len(cohort.cases)} slide(s)"), {each.case.name: each.notes for each in seen}
     pages.add_problems(page, notes, cohort.statuses, warnings, fate="would be left out of a run")
-    pages.add_masks(page, pictures, table)
+    pages.add_masks(page, [each.picture for each in seen], table)
     page.write(folder.stage(REPORT))
 
 
-def _caption(case: Case) -> str:
+def _described(case: Case, slide: Slide, mask: TissueMask, notes: list[str]) -> _Seen:
     said = [f"{name} {case.about[name]}" for name in ("patient", "side", "group") if case.about.get(name)]
-    return ", ".join([case.name, *said])
+    picture = Picture.of(SlideMaps(mask, slide, _THUMBNAIL).mask(), ", ".join([case.name, *said]))
+    return _Seen(case, picture, mask_summary(mask, slide), notes)

@@ -1,9 +1,11 @@
-"""Check and measure many slides, one at a time, keeping each one's features so that the work can resume."""
+"""Check and measure many slides, keeping each one's features so that the work can resume."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,6 +23,8 @@ from plaque_core.histology.texture import measure_sizes
 from plaque_core.histology.tissue import TissueMask
 from plaque_core.parallel import Workers
 from plaque_core.runs import Status, as_failure, log, nothing_analysed
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -87,30 +91,31 @@ class Cohort:
             if not poolable([*reference, size := self._resolutions[case.name]]):
                 self._fail(case, unpoolable(case.path, size, reference[0]))
 
-    def masks(self) -> Iterator[tuple[Case, Slide, TissueMask, list[str]]]:
-        """Yield each slide that can be masked, with its mask and the notes on it."""
-        for case, workers in self._in_turn():
-            found = None
+    def masks(self, describe: Callable[[Case, Slide, TissueMask, list[str]], T]) -> list[T]:
+        """Mask each slide. Return what `describe` keeps of each that succeeds, given its mask and the notes on it."""
+
+        def job(case: Case, workers: Workers) -> T | None:
             with self._failing(case):
-                found = self._masked(case, workers)
-            if found:
-                slide, mask = found
+                slide, mask = self._masked(case, workers)
                 notes = notes_on(mask, slide.pixel_size_um, self._settings)
                 self._outcomes[case.name] = "ok", " ".join(notes)
-                yield case, slide, mask, notes
+                return describe(case, slide, mask, notes)
+            return None
+
+        found = self._workers.side_by_side("Masking slides", [partial(job, case) for case in self._sound])
         if not self._sound:
             raise nothing_analysed(self.statuses)
+        return [each for each in found if each is not None]
 
     def measure(self, size: int) -> list[Member]:
         """Return the slides that succeed."""
         return self.measure_sizes([size])[size]
 
     def measure_sizes(self, sizes: Sequence[int]) -> dict[int, list[Member]]:
-        members = []
-        for case, workers in self._in_turn():
-            if found := self._measure(case, sizes, workers):
-                members.append(found)
-                self._outcomes[case.name] = "ok", " ".join(found[0].record.notes)
+        cases = self._sound
+        found = self._workers.side_by_side("Measuring slides", [partial(self._measure, case, sizes) for case in cases])
+        members = [each for each in found if each]
+        self._outcomes |= {first.case.name: ("ok", " ".join(first.record.notes)) for first, *_ in members}
         if not members:
             raise nothing_analysed(self.statuses)
         return {size: [each[index] for each in members] for index, size in enumerate(sizes)}
@@ -124,11 +129,6 @@ class Cohort:
             self._outcomes |= {case.name: (error.status, str(error)) for case in self._sound}
             log.error("%s", error)
             raise NothingAnalysed(str(error), error.status) from error
-
-    def _in_turn(self) -> Iterator[tuple[Case, Workers]]:
-        cases = self._sound
-        for index, case in enumerate(cases):
-            yield case, self._workers.within(f"Slide {index + 1} of {len(cases)}: " if len(cases) > 1 else "")
 
     def _measure(self, case: Case, sizes: Sequence[int], workers: Workers) -> list[Member]:
         settings, slides = case.under(self._settings), None

@@ -9,7 +9,8 @@ from plaque_core.errors import PlaqueError
 from plaque_core.parallel import Workers
 from plaque_core.runs import Run, digest, signature_of
 from plaque_core.ultrasound.batch import run_cases
-from plaque_core.ultrasound.inputs import OUTLINES_FOLDER, Case, find_cases
+from plaque_core.ultrasound.folders import OUTLINES_FOLDER
+from plaque_core.ultrasound.inputs import Case, find_cases
 from plaque_core.ultrasound.settings import UltrasoundSettings
 from plaque_core.ultrasound.wall.corrections import tracing_file
 from plaque_core.ultrasound.wall.outcome import WallOutcome, trace_case
@@ -44,10 +45,19 @@ def measure_walls(
         settings,
         workers,
         result=WallOutcome,
-        analyse=partial(trace_case, settings=settings, references=files, workers=frames),
+        analyses=(partial(trace_case, case, settings, files[case.name], frames) for case in cases),
         publish=partial(publish, settings=settings),
         files=files_of(cases),
     )
+
+
+def has_saved(inputs: Inputs, settings: UltrasoundSettings) -> bool:
+    """Whether the settings' reader has lines or a calibration for any of these scans."""
+    return any(_has_saved(case, str(settings.reader)) for case in find_cases(inputs, settings))
+
+
+def _has_saved(case: Case, reader: str) -> bool:
+    return case.saved_by(reader).is_file() or tracing_file(case, reader).is_file()
 
 
 def _without_masks(cases: list[Case], references: dict[str, Files]) -> list[Case]:
@@ -74,7 +84,7 @@ def _with_reader(cases: list[Case], asked: str | None) -> list[Case]:
     roots = {case.settings.outlines or case.path.parent / OUTLINES_FOLDER for case in cases}
     names = sorted({folder.name for root in roots for folder in root.glob("*")})
     tracers = [name for name in names if any(tracing_file(case, name).is_file() for case in cases)]
-    readers = sorted({*tracers, *(name for name in names if any(case.saved_by(name).is_file() for case in cases))})
+    readers = [name for name in names if any(_has_saved(case, name) for case in cases)]
     if asked and asked not in readers:
         raise PlaqueError(f"{asked} has saved nothing for these scans; readers found: {', '.join(readers) or 'none'}.")
     if not asked and len(tracers) > 1:
