@@ -1,11 +1,13 @@
 import json
+import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from distributed import Client
-from planted import contents, two_textures, write
+from planted import contents, table, two_textures, write
 
 from plaque_core import histology
 from plaque_core.parallel import Workers
@@ -56,3 +58,24 @@ def test_distant_workers_give_the_local_results_even_if_one_is_killed(cluster, a
     assert min(executed()) > 0
     assert contents(histology.run(inputs, "maimed", workers=Workers(2, kill_midway, address)).folder) == expected
     assert processes[0].wait(10) == -signal.SIGKILL
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="stands shell scripts in for SLURM")
+def test_the_slurm_example_runs_its_jobs(tmp_path):
+    """Here `sbatch` runs the job's script on this machine, and the job's number is that of its process."""
+    pytest.importorskip("dask_jobqueue")
+    slurm = {"sbatch": 'sh -c "$(cat "$1")" >job.log 2>&1 & echo "Submitted batch job $!"', "scancel": "true"}
+    for name, script in slurm.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    local = {
+        "PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}",
+        "DASK_JOBQUEUE__SLURM__SCHEDULER_OPTIONS": "{'host': '127.0.0.1', 'dashboard_address': '127.0.0.1:0'}",
+    }
+    example, slide = Path(__file__).parents[1] / "examples/slurm.py", write(tmp_path / "a.tif", two_textures(2))
+
+    command = [sys.executable, example, slide, "out", "1", "1"]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | local, check=True, timeout=200)
+
+    assert table(tmp_path / "out/composition.csv").percent.tolist() == [75, 25]
+    assert "Start worker at" in (tmp_path / "job.log").read_text()
