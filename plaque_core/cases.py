@@ -60,8 +60,34 @@ def as_paths(inputs: Inputs) -> list[Path]:
     return [Path(each) for each in ([inputs] if isinstance(inputs, str | Path) else inputs)]
 
 
+def is_folder(path: Path) -> bool:
+    """False behind a closed folder, where before Python 3.14 `Path.is_dir` raises and would stop a whole batch."""
+    return os.path.isdir(path)  # noqa: PTH112
+
+
+def is_file(path: Path) -> bool:
+    """Likewise."""
+    return os.path.isfile(path)  # noqa: PTH113
+
+
+def check_there(path: Path) -> None:
+    """Refuse what is missing, or a folder that is closed to this user, or what lies in one."""
+    try:
+        os.scandir(path).close() if is_folder(path) else path.stat()
+    except (FileNotFoundError, NotADirectoryError, ValueError) as error:
+        raise PlaqueError(f"{path} does not exist.", "missing") from error
+    except OSError as error:
+        raise PlaqueError(f"{path} cannot be read: {error.strerror}.", "unreadable") from error
+
+
+def check_name(path: Path) -> None:
+    """Tables hold Unicode only, and some archives unpack with their names in an older encoding."""
+    if re.search("[\ud800-\udfff]", str(path)):
+        raise PlaqueError(f"{str(path)!r} has a name that is not UTF-8; rename it.")
+
+
 def is_table(path: Path) -> bool:
-    return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
+    return path.suffix.lower() in TABLE_SUFFIXES and not is_folder(path)
 
 
 def is_dicom(path: Path) -> bool:
@@ -163,7 +189,12 @@ def _shown(cell: Any) -> str:
 
 
 def _trimmed(rows: Iterable[Iterable[str]]) -> Grid:
-    grid = [[cell.strip() for cell in row] for row in islice(rows, 11 * MAX_ROWS)]  # a sheet has up to 1,048,576
+    """Reading ends at the first row that is filled beyond the limit."""
+    grid = []
+    for row in islice(rows, 11 * MAX_ROWS):  # a sheet has up to 1,048,576, which may be formatted and empty
+        grid.append([cell.strip() for cell in row])
+        if len(grid) > MAX_ROWS and any(grid[-1]):
+            break
     while grid and not any(grid[-1]):
         grid.pop()
     return grid
@@ -171,8 +202,11 @@ def _trimmed(rows: Iterable[Iterable[str]]) -> Grid:
 
 def distinct_names(paths: Sequence[Path]) -> list[str]:
     """Return each path's stem, lengthened by its extension or folders where two would be alike in any case."""
+    for path in paths:
+        check_name(path)
     stems = [
-        Path(*path.parts[1:-1], path.name if path.is_dir() and path.suffix != ".zarr" else path.stem) for path in paths
+        Path(*path.parts[1:-1], path.name if is_folder(path) and path.suffix != ".zarr" else path.stem)
+        for path in paths
     ]
     same_folder = Counter(str(stem).casefold() for stem in stems)
     parts = [

@@ -7,7 +7,6 @@ of each file that was put there, which tells our files from the user's and from 
 import hashlib
 import json
 import logging
-import os
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +17,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from plaque_core.cases import check_name, is_file, is_folder
 from plaque_core.errors import NothingAnalysed, PlaqueError, writing_in
 from plaque_core.settings import Settings, check_format
 from plaque_core.tables import write_csv
@@ -162,7 +162,7 @@ class OutputFolder:
 @contextmanager
 def writing(path: str | Path) -> Iterator[OutputFolder]:
     """Lock a folder for one run. The system frees the lock if the process is killed."""
-    path = Path(path)
+    check_name(path := Path(path))
     with writing_in(path):
         (path / _PRIVATE).mkdir(parents=True, exist_ok=True)
         with _locked(path):
@@ -185,7 +185,7 @@ def _locked(path: Path) -> Iterator[None]:
 
 def results_in(path: Path) -> set[Path]:
     """Return what runs have written in a folder, so that their pictures are never taken for inputs."""
-    if not (path / _PRIVATE).is_dir():
+    if not is_folder(path / _PRIVATE):
         return set()
     files = [path / name for name in OutputFolder(path).files]
     return {path / _SUPERSEDED, *files, *(file.parent for file in files if file.name == ".zgroup")}
@@ -198,7 +198,7 @@ def digest(value: object) -> str:
 
 def signature_of(files: Iterable[Path]) -> list[tuple[str, int, int, int]]:
     """Changes whenever one of the files does."""
-    stats = [(str(file.resolve()), file.stat()) for file in files if os.path.isfile(file)]  # noqa: PTH113
+    stats = [(str(file.resolve()), file.stat()) for file in files if is_file(file)]
     return [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
 
 

@@ -64,8 +64,11 @@ def fuzz(path, use, times):
 
 
 def python(code, folder, **environment):
+    """The modes of files bind it, even as root."""
     environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | environment
     command = [sys.executable, "-c", f"import os; os.chdir({str(folder)!r})\n{code}"]
+    if sys.platform == "linux" and os.geteuid() == 0:
+        command = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", *command]
     done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300)
     assert done.returncode == 0, done.stderr
     return done.stdout

@@ -86,6 +86,19 @@ def test_an_ambiguous_table_is_refused_with_its_cause(tmp_path, content, cause):
         find_cases(tmp_path / "t.csv")
 
 
+def test_a_workbook_is_not_read_past_the_limit(tmp_path, monkeypatch):
+    book, read = openpyxl.Workbook(), []
+    for row in ["slide", *range(500)]:
+        book.active.append([row])
+    book.save(tmp_path / "t.xlsx")
+    monkeypatch.setattr("plaque_core.cases.MAX_ROWS", 100)
+    monkeypatch.setattr("plaque_core.cases._shown", lambda cell: read.append(cell) or str(cell.value))
+
+    with pytest.raises(PlaqueError, match="more than 100 rows"):
+        find_cases(tmp_path / "t.xlsx")
+    assert len(read) == 101
+
+
 def test_names_are_lengthened_only_where_needed():
     paths = ["/s/a/1.svs", "/s/b/1.svs", "/s/a/2.svs", "/s/p/x/3.svs", "/s/q/X/3.svs", "/t/a_1.svs"]
 

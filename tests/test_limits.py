@@ -1,7 +1,6 @@
 """Input past a stated limit, and surroundings that are not the developer's."""
 
 import json
-import os
 import sys
 from dataclasses import replace
 
@@ -100,14 +99,3 @@ def test_names_in_any_script_go_through_run_rename_validate_and_apply(tmp_path):
         "Núcleo",
         25,
     ]
-
-
-def test_slides_are_read_from_a_read_only_folder_and_results_are_refused_there(tmp_path):
-    folder = write(tmp_path / "archive/a.tif", two_textures(2)).parent
-    folder.chmod(0o555)
-    if os.access(folder, os.W_OK):
-        pytest.skip("this user may write anywhere")
-
-    assert not histology.features(folder, tmp_path / "out").failures
-    with pytest.raises(PlaqueError, match="out cannot be written: Permission denied"):
-        histology.features(folder, folder / "out")

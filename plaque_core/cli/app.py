@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 from plaque_core import __version__, histology, ultrasound
+from plaque_core.cases import check_there
 from plaque_core.cli.classifiers import classifier_demo
 from plaque_core.cli.histology import app as histology_app
 from plaque_core.cli.options import Out
@@ -48,6 +49,9 @@ def run(arguments: Sequence[str]) -> int:
         return 1
     except PlaqueError as error:
         print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except PermissionError as error:
+        print(f"Error: {error.filename} cannot be read: {error.strerror}.", file=sys.stderr)
         return 1
 
 
@@ -97,8 +101,8 @@ def join(histology: Path, ultrasound: list[Path], /, *, out: Out) -> int:
 @app.command
 def view(path: Path | None = None, /) -> int:
     """Open napari on a slide, a scan, a case table or a finished run."""
-    if path and not path.exists():
-        raise PlaqueError(f"{path} does not exist.")
+    if path:
+        check_there(path)
     if not find_spec("napari"):
         raise PlaqueError('The viewer needs napari: install napari-plaque with its "gui" extra.')
     return subprocess.call([sys.executable, "-m", "napari_plaque", *([str(path.absolute())] if path else [])])
