@@ -16,7 +16,8 @@ from plaque_core.learning.catalogue import HUB, architecture_of
 @contextmanager
 def downloading(name: str) -> Iterator[None]:
     try:
-        _reach_hub(architecture_of(name))
+        if repository := _repository(architecture_of(name)):
+            _reach_hub(repository)
         yield
     except Exception as error:  # each of three download clients has its own
         cause = shorten(str(error).split(". ")[0], 160, placeholder=" ...").rstrip(".") or type(error).__name__
@@ -25,16 +26,14 @@ def downloading(name: str) -> Iterator[None]:
         ) from error
 
 
-def _reach_hub(architecture: str) -> None:
+def _reach_hub(repository: str) -> None:
     """Ask once for a repository that is not in the cache. A download would go on trying for most of a minute."""
-    if architecture.startswith(HUB):
-        repository = architecture.removeprefix(HUB).partition("@")[0]
-    else:
-        repository = timm.is_model(architecture) and timm.get_pretrained_cfg(architecture).hf_hub_id
-    if repository and not any(Path(hub.constants.HF_HUB_CACHE, _folder(repository)).glob("snapshots/*/*")):
+    if not any(Path(hub.constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}").glob("snapshots/*/*")):
         with suppress(HfHubHTTPError):  # the hub has answered, and the download will say what
             hub.file_exists(repository, "config.json")
 
 
-def _folder(repository: str) -> str:
-    return "--".join(["models", *repository.split("/")])
+def _repository(architecture: str) -> str | None:
+    if architecture.startswith(HUB):
+        return architecture.removeprefix(HUB).partition("@")[0]
+    return getattr(timm.get_pretrained_cfg(architecture), "hf_hub_id", None)

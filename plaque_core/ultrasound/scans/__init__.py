@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from plaque_core.cases import is_dicom
+from plaque_core.cases import check_there, is_dicom
 from plaque_core.errors import PlaqueError
 from plaque_core.ultrasound.scans.pictures import read_picture
 from plaque_core.ultrasound.scans.scan import Scan, scan_from_array
@@ -13,11 +13,9 @@ __all__ = ["Scan", "open_scan", "scan_from_array"]
 
 def open_scan(path: str | Path, frame: int = 0, bit_depth: int | None = None) -> Scan:
     """Decode one frame, counted from 0, of a DICOM, PNG, TIFF, BMP or JPEG file."""
-    path = Path(path)
-    if path.is_dir():
-        raise PlaqueError(f"{path} is a folder that holds no scan.", "missing")
+    check_there(path := Path(path))
     if not path.is_file():
-        raise PlaqueError(f"{path} does not exist.", "missing")
+        raise PlaqueError(f"{path} is {'a folder that holds no scan' if path.is_dir() else 'not a file'}.", "missing")
     if is_dicom(path):
         from plaque_core.ultrasound.scans.dicom import read_dicom
 
