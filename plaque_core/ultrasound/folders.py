@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from plaque_core.cases import CLUTTER, is_dicom
+from plaque_core.cases import CLUTTER, check_there, is_dicom, is_folder
 from plaque_core.runs import results_in
 
 PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg")
@@ -27,6 +27,14 @@ def scans_in(folder: Path, skipped: set[Path]) -> Iterator[Path]:
                 yield entry
         elif entry.suffix.lower() in (*PICTURE_SUFFIXES, ".dcm"):
             yield entry
+
+
+def readers_in(root: Path) -> list[str]:
+    """Return who has a folder among the saved outlines. If those cannot be read, they must not pass for absent."""
+    if not is_folder(root):
+        return []
+    check_there(root)
+    return sorted(folder.name for folder in root.iterdir())
 
 
 def natural(name: str) -> list[object]:

@@ -13,6 +13,8 @@ from plaque_core.cases import (
     Row,
     as_paths,
     distinct_names,
+    is_file,
+    is_folder,
     is_table,
     read_cases,
     spelt_alike,
@@ -20,7 +22,7 @@ from plaque_core.cases import (
 from plaque_core.errors import PlaqueError, writing_in
 from plaque_core.runs import SETTINGS, results_in, signature_of
 from plaque_core.ultrasound.clinical import Clinical, matching, side_of
-from plaque_core.ultrasound.folders import OUTLINES_FOLDER, scans_in
+from plaque_core.ultrasound.folders import OUTLINES_FOLDER, readers_in, scans_in
 from plaque_core.ultrasound.roster import Entry, Roster
 from plaque_core.ultrasound.settings import DEFAULT, ROLES, Role, UltrasoundSettings
 
@@ -109,12 +111,12 @@ class Case:
     @property
     def is_marked(self) -> bool:
         """Whether the settings' reader has saved anything for it."""
-        return self.settings.reader is not None and self.saved_by(self.settings.reader).is_file()
+        return self.settings.reader is not None and is_file(self.saved_by(self.settings.reader))
 
     def readers(self) -> list[str]:
         """Who has saved outlines for it."""
         root = self.settings.outlines or self.path.parent / OUTLINES_FOLDER
-        return sorted(folder.name for folder in root.glob("*") if self.saved_by(folder.name).is_file())
+        return [reader for reader in readers_in(root) if is_file(self.saved_by(reader))]
 
     def signature(self) -> list[tuple[str, int, int, int]]:
         """Changes whenever a file that its values come from does."""
@@ -135,7 +137,7 @@ def find_cases(inputs: Inputs, settings: UltrasoundSettings = DEFAULT) -> list[C
             listed += [case for case, row in zip(cases, rows, strict=True) if not is_skipped(row)]
         else:
             masks = {split_choice(file)[0].resolve() for file in Case(path, "", settings).files.values()}
-            for file in (path.is_dir() and list(scans_in(path, masks))) or [path]:
+            for file in (is_folder(path) and list(scans_in(path, masks))) or [path]:
                 loose.setdefault(file.resolve(), Case(file, str(file), settings))
     cases = [*{repr(case): case for case in listed}.values(), *(c for key, c in loose.items() if key not in taken)]
     if not cases:

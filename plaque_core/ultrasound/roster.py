@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
+from plaque_core.cases import is_file
 from plaque_core.settings import Settings, Stored
 
 
@@ -38,7 +39,7 @@ class Roster(Stored):
 
     @classmethod
     def at(cls, path: Path) -> Self:
-        return cls.read(path) if path.is_file() else cls()
+        return cls.read(path) if is_file(path) else cls()
 
     def numbers(self, rows: Sequence[Entry]) -> list[int]:
         """A row takes the only entry left that is like it; of several such rows, the first. Others get new numbers."""

@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from plaque_core.cases import Inputs
+from plaque_core.cases import Inputs, is_file
 from plaque_core.errors import PlaqueError
 from plaque_core.parallel import Workers
 from plaque_core.runs import Run, digest, signature_of
 from plaque_core.ultrasound.batch import run_cases
-from plaque_core.ultrasound.folders import OUTLINES_FOLDER
+from plaque_core.ultrasound.folders import OUTLINES_FOLDER, readers_in
 from plaque_core.ultrasound.inputs import Case, find_cases
 from plaque_core.ultrasound.settings import UltrasoundSettings
 from plaque_core.ultrasound.wall.corrections import tracing_file
@@ -57,7 +57,7 @@ def has_saved(inputs: Inputs, settings: UltrasoundSettings) -> bool:
 
 
 def _has_saved(case: Case, reader: str) -> bool:
-    return case.saved_by(reader).is_file() or tracing_file(case, reader).is_file()
+    return is_file(case.saved_by(reader)) or is_file(tracing_file(case, reader))
 
 
 def _without_masks(cases: list[Case], references: dict[str, Files]) -> list[Case]:
@@ -76,14 +76,14 @@ def _files_of(case: Case, references: dict[str, Files]) -> Files:
     own = references.get(case.name.casefold()) or references.get(case.path.stem.casefold(), {})
     files = {kind: others for kind, paths in own.items() if (others := [p for p in paths if p != case.path.resolve()])}
     nearby = [case.location.parent / folder / f"{case.path.stem}_CF.txt" for folder in (".", "../CF")]
-    return {"cf": [file for file in nearby if file.is_file()][:1]} | files
+    return {"cf": [file for file in nearby if is_file(file)][:1]} | files
 
 
 def _with_reader(cases: list[Case], asked: str | None) -> list[Case]:
     """If one reader has corrected lines, theirs are meant; failing that, a lone reader's calibrations are."""
     roots = {case.settings.outlines or case.path.parent / OUTLINES_FOLDER for case in cases}
-    names = sorted({folder.name for root in roots for folder in root.glob("*")})
-    tracers = [name for name in names if any(tracing_file(case, name).is_file() for case in cases)]
+    names = sorted({name for root in roots for name in readers_in(root)})
+    tracers = [name for name in names if any(is_file(tracing_file(case, name)) for case in cases)]
     readers = [name for name in names if any(_has_saved(case, name) for case in cases)]
     if asked and asked not in readers:
         raise PlaqueError(f"{asked} has saved nothing for these scans; readers found: {', '.join(readers) or 'none'}.")
