@@ -1,10 +1,12 @@
 """File to `Slide`. Formats are told by their content, and each reader is imported only when it is needed."""
 
 import struct
-from dataclasses import replace
-from functools import lru_cache, partial
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from uuid import UUID, uuid4
+
+import numpy as np
 
 from plaque_core.cases import is_dicom
 from plaque_core.errors import PlaqueError
@@ -29,13 +31,11 @@ def open_slide(path: str | Path, settings: SlideSettings = DEFAULT) -> Slide:
         raise PlaqueError(f"{path} cannot be read: {error.strerror or error}.", "unreadable") from error
     except _MALFORMED as error:
         raise PlaqueError(f"{path} is truncated or damaged: {error}.", "damaged") from error
-    reopen = partial(_level, path.absolute(), settings.only(SlideSettings), uuid4())
-    slide = replace(
-        slide, levels=tuple(replace(level, reopen=partial(reopen, i)) for i, level in enumerate(slide.levels))
-    )
-    return (
-        replace(slide, pixel_size_um=settings.pixel_size, pixel_size_source="given") if settings.pixel_size else slide
-    )
+    afar = partial(_Afar, path.absolute(), settings.only(SlideSettings), uuid4())
+    levels = tuple(replace(level, read_afar=afar(index)) for index, level in enumerate(slide.levels))
+    if settings.pixel_size:
+        slide = replace(slide, pixel_size_um=settings.pixel_size, pixel_size_source="given")
+    return replace(slide, levels=levels)
 
 
 @lru_cache(maxsize=2)
@@ -44,8 +44,21 @@ def _reopened(path: Path, settings: SlideSettings, opening: UUID) -> Slide:
     return open_slide(path, settings)
 
 
-def _level(path: Path, settings: SlideSettings, opening: UUID, index: int) -> Level:
-    return _reopened(path, settings, opening).levels[index]
+@dataclass(frozen=True)
+class _Afar:
+    """Reads a level's tiles in another process, which opens the file when it first needs one."""
+
+    path: Path
+    settings: SlideSettings
+    opening: UUID
+    index: int
+
+    @cached_property
+    def _level(self) -> Level:
+        return _reopened(self.path, self.settings, self.opening).levels[self.index]
+
+    def __call__(self, row: int, column: int) -> np.ndarray | None:
+        return self._level.read_tile(row, column)
 
 
 def _open(path: Path, settings: SlideSettings) -> Slide:
@@ -65,11 +78,12 @@ def _open(path: Path, settings: SlideSettings) -> Slide:
         from plaque_core.histology.slides.pictures import open_jpeg, open_png
 
         return (open_png if start == b"\x89PNG" else open_jpeg)(path, settings)
-    if is_dicom(path):  # which may be a TIFF as well
+    is_tiff = start in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+    if is_dicom(path) and not (is_tiff and path.suffix.lower() in (".tif", ".tiff")):  # OpenSlide's rule for both
         from plaque_core.histology.slides.dicom import open_dicom
 
         return open_dicom(path, settings)
-    if start in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
+    if is_tiff:
         from plaque_core.histology.slides.tiff import open_tiff
 
         if slide := open_tiff(path, settings):

@@ -1,5 +1,6 @@
 """DICOM slides: a folder with a file for each level. OpenSlide lists the levels, and decodes those that we do not."""
 
+import math
 import struct
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from plaque_core.cases import is_dicom
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.settings import SlideSettings
 from plaque_core.histology.slides.dicom_frames import END_OF_FRAMES, frame_level
-from plaque_core.histology.slides.slide import Level, Slide, downsample_between
+from plaque_core.histology.slides.slide import Level, Slide, downsample_between, same_proportions
 from plaque_core.histology.slides.vendors import open_vendor
 
 _WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"
@@ -28,32 +29,60 @@ class _File(NamedTuple):
 
 def open_dicom(path: Path, settings: SlideSettings) -> Slide:
     given = _file(path, _PER_FRAME_GROUPS)
+    if _kind(given) not in (None, _WHOLE_SLIDE):
+        raise PlaqueError(f"{path} is DICOM, but not a slide.", "unsupported")
     others = (_file(each, _PER_FRAME_GROUPS) for each in sorted(filter(is_dicom, path.parent.iterdir())))
     files = [given, *(file for file in others if file.path != path and _series(file) == _series(given))]
     for file in files:  # OpenSlide passes over a level that is cut short, and would serve a coarser one as the finest
         if _is_cut_short(file.path):
             raise PlaqueError(f"{file.path} is truncated: it ends before its pixels do.", "truncated")
-    if _kind(given) == _WHOLE_SLIDE and "ImageType" not in given.header:
+    if _kind(given) and "ImageType" not in given.header:
         raise PlaqueError(f"{path} is not a conformant DICOM slide: it has no ImageType.", "unsupported")
     slide = open_vendor(path, settings)
-    direct = [_level(files, level.shape, slide.shape) for level in slide.levels]
-    levels = tuple(ours or theirs for ours, theirs in zip(direct, slide.levels, strict=True))
+    found = [_level(files, level) for level in slide.levels]
+    direct = [ours is not theirs for (ours, _), theirs in zip(found, slide.levels, strict=True)]
     reader = "DICOM frames" if all(direct) else "DICOM frames and OpenSlide" if any(direct) else slide.reader
-    return replace(slide, levels=levels, reader=reader)
+    levels = (_placed(level, file, found[0][1]) for level, file in found)
+    return replace(slide, levels=tuple(filter(None, levels)), reader=reader)
 
 
-def _level(files: list[_File], shape: tuple[int, int], full: tuple[int, int]) -> Level | None:
-    copies = {file.header.get("SOPInstanceUID"): file for file in reversed(files) if _level_shape(file) == shape}
-    if len(copies) != 1:
-        return None
-    (file,) = copies.values()
-    return frame_level(file.path, file.header, file.header_end, downsample_between(full, shape))
+def _level(files: list[_File], listed: Level) -> tuple[Level, _File]:
+    """Return the level, read directly if it can be, and its first file. OpenSlide joins one that has several."""
+    copies = {file.header.get("SOPInstanceUID"): file for file in reversed(files) if _level_shape(file) == listed.shape}
+    *others, file = copies.values()
+    return (None if others else frame_level(*file)) or listed, file
 
 
-def _level_shape(file: _File) -> tuple[int, int] | None:
-    if _kind(file) != _WHOLE_SLIDE or {"LABEL", "OVERVIEW"} & set(file.header.get("ImageType") or ()):
-        return None
+def _placed(level: Level, file: _File, finest: _File) -> Level | None:
+    """OpenSlide takes any image of the series for a reduction of the largest, by the ratio of their sizes.
+
+    That misplaces a level that is padded to whole tiles, and mixes a second scanned area into the first.
+    """
+    full, shape, stated = _level_shape(finest), level.shape, _spacing(file) / _spacing(finest)
+    factor = round(stated) if 0.5 < stated < math.inf and math.isclose(stated, round(stated), rel_tol=1e-3) else 0
+    if factor > 1:
+        rows, columns = (math.ceil(size / factor) for size in full)
+        if shape == (rows + -rows % file.header.Rows, columns + -columns % file.header.Columns):
+            return replace(level, shape=(rows, columns), downsample=(factor, factor))
+    if same_proportions(full, shape):
+        return replace(level, downsample=downsample_between(full, shape))
+    if factor == 1:
+        cause = f"scans of different areas, {finest.path.name} and {file.path.name}; give each a folder of its own"
+        raise PlaqueError(f"{file.path.parent} holds {cause}.", "ambiguous")
+    return None
+
+
+def _level_shape(file: _File) -> tuple[int, int]:
+    if _kind(file) != _WHOLE_SLIDE or "VOLUME" not in (file.header.get("ImageType") or ()):
+        return 0, 0
     return file.header.get("TotalPixelMatrixRows"), file.header.get("TotalPixelMatrixColumns")
+
+
+def _spacing(file: _File) -> float:
+    try:
+        return float(file.header.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].PixelSpacing[0]) or math.nan
+    except (AttributeError, IndexError, TypeError):
+        return math.nan
 
 
 def _file(path: Path, before_tag: int) -> _File:

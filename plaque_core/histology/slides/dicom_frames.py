@@ -11,23 +11,23 @@ from typing import Any
 
 import numpy as np
 
+from plaque_core import jpeg
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.slides.slide import DamagedTile, Level
-from plaque_core.histology.slides.stored import AS_RGB, AS_YCBCR, JPEG_START, SharedFile, decode_jpeg
+from plaque_core.histology.slides.stored import SharedFile, decode_jpeg
 
 END_OF_FRAMES = b"\xfe\xff\xdd\xe0\0\0\0\0"
 _ITEM = b"\xfe\xff\x00\xe0"
 _ANY_JPEG, _BASELINE_JPEG = "1.2.840.10008.1.2.4.", "1.2.840.10008.1.2.4.50"
-_COLOURS = {"RGB": AS_RGB, "YBR_FULL": AS_YCBCR, "YBR_FULL_422": AS_YCBCR}
 # Compressed files are always explicit little-endian, so these are found without parsing a sequence for every frame.
 _PIXEL_DATA = re.compile(rb"\xe0\x7f\x10\x00O[BW]\0\0\xff\xff\xff\xff")
 _POSITION = re.compile(rb"\x48\x00\x1e\x02SL\x04\x00(.{4})\x48\x00\x1f\x02SL\x04\x00(.{4})", re.DOTALL)
 _EXTENDED_TABLE = b"\xe0\x7f\x01\x00OV\0\0"
 
 
-def frame_level(path: Path, header: Any, header_end: int, downsample: tuple[float, float]) -> Level | None:
+def frame_level(path: Path, header: Any, header_end: int) -> Level | None:
     """Return the level, or None unless it is made of baseline JPEG frames on a grid."""
-    syntax, colours = header.file_meta.get("TransferSyntaxUID"), _COLOURS.get(header.get("PhotometricInterpretation"))
+    syntax, rgb = header.file_meta.get("TransferSyntaxUID"), header.PhotometricInterpretation == "RGB"
     if not str(syntax).startswith(_ANY_JPEG):
         return None
     file = SharedFile(path)
@@ -38,7 +38,7 @@ def frame_level(path: Path, header: Any, header_end: int, downsample: tuple[floa
     shape, tile = (header.TotalPixelMatrixRows, header.TotalPixelMatrixColumns), (header.Rows, header.Columns)
     count = int(header.get("NumberOfFrames") or 1)
     numbers = _frame_numbers(file.name, header, between, count, shape, tile)
-    if numbers is None or syntax != _BASELINE_JPEG or colours is None:
+    if numbers is None or syntax != _BASELINE_JPEG:
         return None
     # Without an offset table every frame must be visited, so that waits until the level is read.
     lock, bounds = Lock(), cache(partial(_bounds, file, between, start, count))
@@ -48,9 +48,9 @@ def frame_level(path: Path, header: Any, header_end: int, downsample: tuple[floa
             return None
         with lock:
             first, last = bounds()[number : number + 2].tolist()
-        return _decode(_fragments(file.read(first, last - first)), colours, tile)
+        return _decode(_fragments(file.read(first, last - first)), rgb, tile)
 
-    return Level(shape, tile, read_tile, downsample)
+    return Level(shape, tile, read_tile)
 
 
 def _frame_numbers(
@@ -100,7 +100,7 @@ def _frame_starts(file: SharedFile, at: int, count: int) -> list[int]:
     fragments, images = [], []
     while (item := file.read(at, 10)).startswith(_ITEM):
         fragments.append(at)
-        if item[8:] == JPEG_START:
+        if item[8:] == jpeg.START:
             images.append(at)
         at += 8 + int.from_bytes(item[4:8], "little")
     return fragments if len(fragments) == count else images
@@ -117,10 +117,10 @@ def _fragments(data: bytes) -> bytes:
     return b"".join(parts)
 
 
-def _decode(frame: bytes, colours: bytes, shape: tuple[int, int]) -> np.ndarray:
+def _decode(frame: bytes, rgb: bool, shape: tuple[int, int]) -> np.ndarray:
     """The DICOM header names the colour space, as OpenSlide has it. The frame's own markers would overrule that."""
-    header, at = JPEG_START + colours, 2
-    while frame[at : at + 1] == b"\xff" and frame[at + 1 : at + 2] != b"\xda":
+    header, at = jpeg.START + (jpeg.AS_RGB if rgb and jpeg.can_be_rgb(frame) else jpeg.AS_YCBCR), 2
+    while frame[at : at + 1] == b"\xff" and not frame.startswith(jpeg.SCAN, at):
         end = at + 2 + int.from_bytes(frame[at + 2 : at + 4])
         if frame[at + 1 : at + 2] == b"\xff":  # a fill byte
             end = at + 1

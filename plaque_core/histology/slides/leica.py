@@ -13,6 +13,7 @@ import numpy as np
 from tifffile import TiffFile
 
 from plaque_core.histology.settings import SlideSettings
+from plaque_core.histology.slides.channels import check_planes
 from plaque_core.histology.slides.slide import DamagedTile, Level, Slide, downsample_between
 from plaque_core.histology.slides.stored import SharedFile
 from plaque_core.histology.slides.tiff_tiles import TiffTiles
@@ -51,7 +52,8 @@ def _is_scan(image: ElementTree.Element, glass: ElementTree.Element) -> bool:
 
 def _region(tiff: TiffFile, file: SharedFile, image: ElementTree.Element) -> _Region:
     view, stored = image.findall("{*}view")[0].attrib, image.findall("{*}pixels/{*}dimension")
-    pages = [tiff.pages[int(each.attrib["ifd"])].aspage() for each in stored if each.get("z", "0") == "0"]
+    check_planes(file.name, len({each.get("z", "0") for each in stored}))  # OpenSlide would take the first
+    pages = [tiff.pages[int(each.attrib["ifd"])].aspage() for each in stored]
     pages.sort(key=lambda page: -page.imagewidth)
     shapes, levels = [(page.imagelength, page.imagewidth) for page in pages], dict[tuple[float, float], Level]()
     for page, shape in zip(pages, shapes, strict=True):

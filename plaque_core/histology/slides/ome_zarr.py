@@ -1,5 +1,6 @@
 """OME-Zarr 0.4 and 0.5, on its own or in the layout of bioformats2raw."""
 
+import math
 import zlib
 from functools import partial
 from pathlib import Path
@@ -10,36 +11,30 @@ import zarr
 
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.settings import SlideSettings
+from plaque_core.histology.slides.channels import check_channels, check_planes, rgb_order
 from plaque_core.histology.slides.pixels import check_dtype
 from plaque_core.histology.slides.slide import (
     DamagedTile,
     Slide,
     array_level,
     believable,
-    check_planes,
     check_whole,
     choose_scan,
     micrometres,
-    rgb_order,
 )
 
 
 def open_ome_zarr(path: Path, settings: SlideSettings) -> Slide:
     name, images = str(path), _images(path)
-    sizes = [(meta.get("name") or "", _sizes(group[meta["datasets"][0]["path"]], meta)) for group, meta in images]
-    index = choose_scan(name, [(title, (size["Y"], size["X"])) for title, size in sizes], settings.series)
-    (group, meta), size = images[index], sizes[index][1]
-    labels = [channel.get("label") or "" for channel in _ome(group).get("omero", {}).get("channels", [])]
-    alpha = len(labels) > 1 and labels[-1].lower() in ("a", "alpha")
-    check_planes(name, {axis: n for axis, n in size.items() if axis not in "YX"}, alpha=alpha)
-    axes, order, levels = "".join(size), rgb_order(name, labels), []
-    y, x = axes.index("Y"), axes.index("X")
-    for dataset in meta["datasets"]:
+    named = [(meta.get("name") or "", _shape(group, meta)) for group, meta in images]
+    group, meta = images[choose_scan(name, named, settings.series)]
+    axes, full, levels = _axes(meta), _shape(group, meta), []
+    order, y, x = _channel_order(name, group, meta), axes.index("Y"), axes.index("X")
+    for dataset in meta["datasets"]:  # their factors come from their sizes, since the declared ones are often wrong
         array = group[dataset["path"]]
         check_dtype(name, array.dtype)
         check_whole(name, chunk := (array.chunks[y], array.chunks[x]))
         get, shape = partial(_chunk, array, axes, order), (array.shape[y], array.shape[x])
-        full = size["Y"], size["X"]  # the declared scales of reduced levels are often wrong
         levels.append(array_level(name, get, shape, bit_depth=settings.bit_depth, tile_shape=chunk, full=full))
     pixel = None if settings.pixel_size else believable(name, _spacing(meta, y), _spacing(meta, x))
     return Slide(name, tuple(levels), "zarr", pixel, "OME metadata" if pixel else "none")
@@ -67,8 +62,31 @@ def _multiscale(group: Any) -> Any:
     return _ome(group).get("multiscales", [None])[0]
 
 
-def _sizes(array: Any, meta: Any) -> dict[str, int]:
-    return {axis["name"].upper(): size for axis, size in zip(meta["axes"], array.shape, strict=True)}
+def _axes(meta: Any) -> str:
+    """Return C, Y, X or "-" for each axis. Their names are free, but the spatial ones come last."""
+    letters = [{"c": "C", "y": "Y", "x": "X"}.get(axis["name"].lower(), "-") for axis in meta["axes"]]
+    letters = ["C" if axis.get("type") == "channel" else it for axis, it in zip(meta["axes"], letters, strict=True)]
+    return "".join(letters if {"Y", "X"} <= {*letters} else [*letters[:-2], "Y", "X"])
+
+
+def _lengths(group: Any, meta: Any, letter: str) -> int:
+    """Return the product of the lengths of the axes of one kind."""
+    shape = group[meta["datasets"][0]["path"]].shape
+    return math.prod(length for axis, length in zip(_axes(meta), shape, strict=True) if axis == letter)
+
+
+def _shape(group: Any, meta: Any) -> tuple[int, int]:
+    return _lengths(group, meta, "Y"), _lengths(group, meta, "X")
+
+
+def _channel_order(name: str, group: Any, meta: Any) -> list[int] | None:
+    """Refuse anything but one grey or RGB plane, and return `rgb_order`."""
+    channels = _ome(group).get("omero", {}).get("channels", [])
+    labels, colours = ([channel.get(key) or "" for channel in channels] for key in ("label", "color"))
+    alpha = len(labels) > 1 and labels[-1].lower() in ("a", "alpha")
+    check_planes(name, _lengths(group, meta, "-"))
+    check_channels(name, _lengths(group, meta, "C") - alpha)
+    return rgb_order(name, labels, colours)
 
 
 def _spacing(meta: Any, axis: int) -> float | None:

@@ -9,12 +9,13 @@ from PIL import JpegImagePlugin, PngImagePlugin
 
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.settings import SlideSettings
-from plaque_core.histology.slides.slide import Slide, array_level, check_planes, check_whole, decoded_once
+from plaque_core.histology.slides.channels import check_planes
+from plaque_core.histology.slides.slide import Slide, array_level, check_whole, decoded_once
 
 
 def open_png(path: Path, settings: SlideSettings) -> Slide:
     with _header(PngImagePlugin.PngImageFile, path) as header:
-        check_planes(str(path), {"T": header.n_frames}, alpha=False)
+        check_planes(str(path), header.n_frames)
         return _picture(path, header.size, imagecodecs.png_decode, settings)
 
 

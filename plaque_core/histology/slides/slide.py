@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from threading import Lock
@@ -16,8 +16,19 @@ MAX_WHOLE_PIXELS = 400_000_000
 """Largest image or strip that is decoded in one piece."""
 MAX_PIXELS = 250_000_000_000
 _PRINTER_UM = (25_400 / 300, 25_400 / 600)  # converters copy these resolutions into OME metadata
+_UNITS = {
+    1e-6: ("pm", "picometer"),
+    1e-4: ("Å", "angstrom"),
+    1e-3: ("nm", "nanometer"),
+    1.0: ("µm", "μm", "um", "\\u00B5m", "micron", "microns", "micrometer"),
+    1e3: ("mm", "millimeter"),
+    1e4: ("cm", "centimeter"),
+    25_400.0: ("in", "inch"),
+    1e6: ("m", "meter"),
+}
 _NOT_A_SCAN = re.compile(r"(^|\s)(label|macro|overview|thumbnail|preview)([\s_]?image)?$", re.IGNORECASE)
-_FLUOROPHORE = re.compile(r"\b(dapi|hoechst|fitc|tritc|e?gfp|texas ?red|cy[2357]|af\d{3}|alexa|opal)", re.IGNORECASE)
+
+TileReader = Callable[[int, int], np.ndarray | None]
 
 
 class DamagedTile(Exception):
@@ -30,19 +41,20 @@ class Level:
 
     shape: tuple[int, int]
     tile_shape: tuple[int, int]
-    read_tile: Callable[[int, int], np.ndarray | None]
+    read_tile: TileReader
     """Takes (row, column). Gives RGBA uint8 already laid over white, or None where nothing was scanned."""
     downsample: tuple[float, float] = (1, 1)
     """Level-0 pixels in one of its pixels, by (row, column)."""
-    reopen: Callable[[], "Level"] | None = None
-    """Gives the same level in another process."""
+    read_afar: TileReader | None = None
+    """Does the same in another process."""
     interpolated: bool = False
     """Whether it is drawn between stored pixels, which blurs: it then serves for pictures, but not for texture."""
 
-    def __reduce__(self) -> tuple[Callable[[], "Level"], tuple[()]]:
-        if self.reopen is None:
+    def __reduce__(self) -> tuple[type["Level"], tuple[object, ...]]:
+        """Dask's scheduler unpacks every task too, and must not need the file for that."""
+        if self.read_afar is None:
             raise PlaqueError("An image in memory cannot be sent to a scheduler; give its file.")
-        return self.reopen, ()
+        return Level, (self.shape, self.tile_shape, self.read_afar, self.downsample, self.read_afar, self.interpolated)
 
 
 @dataclass(frozen=True)
@@ -78,6 +90,11 @@ def downsample_between(full: tuple[int, int], reduced: tuple[int, int]) -> tuple
     return full[0] / reduced[0], full[1] / reduced[1]
 
 
+def same_proportions(full: tuple[int, int], reduced: tuple[int, int]) -> bool:
+    """Whether one can be a reduction of the other, to within two pixels."""
+    return abs(reduced[0] * full[1] - reduced[1] * full[0]) <= 2 * sum(full)
+
+
 def believable(name: str, row_um: float | None, column_um: float | None, *, at_most: float = 100) -> float | None:
     """Return the side of a square pixel of the stated area, or None if no microscope would give it."""
     if not row_um or not column_um or not all(0.02 <= size <= at_most for size in (row_um, column_um)):
@@ -91,39 +108,8 @@ def believable(name: str, row_um: float | None, column_um: float | None, *, at_m
 
 
 def micrometres(length: float, unit: str | None) -> float | None:
-    """Convert from the unit names of OME and ImageJ."""
-    per_unit = {"nm": 1e-3, "µm": 1, "μm": 1, "um": 1, "\\u00B5m": 1, "micron": 1, "microns": 1, "mm": 1e3, "cm": 1e4}
-    per_unit |= {"nanometer": 1e-3, "micrometer": 1, "millimeter": 1e3, "centimeter": 1e4, "m": 1e6, "meter": 1e6}
-    return length * per_unit[unit] if unit in per_unit else None
-
-
-def check_planes(name: str, sizes: dict[str, int], *, alpha: bool) -> None:
-    """Refuse anything but one grey or RGB plane, given the length of each axis other than rows and columns.
-
-    Channels lie along C and S. `alpha` says whether the last of them is opacity.
-    """
-    for axis, size in sizes.items():
-        if axis not in "CS" and size > 1:
-            raise PlaqueError(f"{name} is a stack of {size} planes; export the one to analyse.", "unsupported")
-    channels = sizes.get("C", 1) * sizes.get("S", 1)
-    if channels not in ((2, 4) if alpha else (1, 3)):
-        raise fluorescence(name, f"{channels} channels")
-
-
-def fluorescence(name: str, evidence: str) -> PlaqueError:
-    cause = f"{evidence}, as in fluorescence; only brightfield RGB or grey is analysed"
-    return PlaqueError(f"{name} has {cause}.", "fluorescence")
-
-
-def rgb_order(name: str, labels: Sequence[str]) -> list[int] | None:
-    """Return where red, green and blue lie among separately stored channels, if their labels tell."""
-    for label in filter(_FLUOROPHORE.search, labels):
-        raise fluorescence(name, f"a channel named {label}")
-    lower = [label.lower() for label in labels]
-    for colours in (["red", "green", "blue"], ["r", "g", "b"]):
-        if sorted(lower[:3]) == sorted(colours):
-            return [*map(lower.index, colours), *range(3, len(labels))]
-    return None
+    """Convert from the unit names of OME-XML, OME-Zarr and ImageJ."""
+    return next((length * size for size, names in _UNITS.items() if unit in names), None)
 
 
 def check_depth(name: str, pixels: np.ndarray, bit_depth: int | None) -> np.ndarray:

@@ -7,12 +7,8 @@ from threading import Lock
 import numpy as np
 import simplejpeg
 
+from plaque_core import jpeg
 from plaque_core.histology.slides.slide import DamagedTile
-
-JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
-_ADOBE = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"
-AS_RGB, AS_YCBCR = _ADOBE + b"\0", _ADOBE + b"\1"
-"""Markers that tell libjpeg what the samples are."""
 
 
 class SharedFile:
@@ -32,6 +28,6 @@ class SharedFile:
 def decode_jpeg(header: bytes, rest: memoryview, mode: str) -> np.ndarray:
     """Decode a JPEG given in two parts. Its end marker may be missing, as some writers omit it."""
     try:  # libjpeg only warns of damage and paints it grey; strict makes that an error
-        return simplejpeg.decode_jpeg(b"".join((header, rest, JPEG_END)), mode, strict=True)
+        return simplejpeg.decode_jpeg(b"".join((header, rest, jpeg.END)), mode, strict=True)
     except ValueError as error:
         raise DamagedTile(error) from error
