@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -37,6 +37,8 @@ class Outline:
     """Its class, or else its own name."""
     area: shapely.Geometry
     """Valid polygons in (x, y), where the first pixel spans 0 to 1."""
+    frame: int | None = None
+    """The frame of a loop, from 0, that it was drawn on, if its file says."""
 
 
 def read_outlines(path: str | Path, geojson_origin: tuple[float, float] = (0, 0)) -> list[Outline]:
@@ -58,6 +60,8 @@ def read_outlines(path: str | Path, geojson_origin: tuple[float, float] = (0, 0)
             found = list(_asap(root) if root.tag == "ASAP_Annotations" else _imagescope(root))
         else:
             found = list(_geojson(json.loads(content), geojson_origin))
+            if any(outline.frame for outline in found):  # QuPath gives no plane for the first
+                found = [replace(outline, frame=outline.frame or 0) for outline in found]
     except OSError as error:
         raise PlaqueError(f"{path} cannot be read: {error.strerror}.", "outline") from error
     except _MALFORMED as error:
@@ -77,6 +81,22 @@ def valid_area(geometry: shapely.Geometry) -> shapely.Geometry:
         raise ValueError("an outline is a scribble that crosses itself again and again")
     parts = shapely.get_parts(shapely.make_valid(geometry, method="structure", keep_collapsed=False))
     return shapely.union_all(parts[shapely.area(parts) > 0])
+
+
+def polygon(xy: Any) -> shapely.Geometry:
+    """Return the area inside a ring of points, which is empty for fewer than three."""
+    points = _checked(np.asarray(xy, float))
+    return valid_area(shapely.Polygon(points if len(points) > 2 else None))
+
+
+def ellipse(centre: np.ndarray, half_axes: np.ndarray) -> np.ndarray:
+    """Return its ring. Each row of `half_axes` leads from the centre to the end of one axis."""
+    turn = np.radians(np.arange(360) + 0.5)
+    return centre + np.c_[np.cos(turn), np.sin(turn)] @ half_axes
+
+
+def box(corner: np.ndarray, opposite: np.ndarray) -> np.ndarray:
+    return np.array([corner, (opposite[0], corner[1]), opposite, (corner[0], opposite[1])])
 
 
 def rasterise(areas: list[shapely.Geometry], shape: tuple[int, int], scale: tuple[float, float]) -> np.ndarray:
@@ -116,16 +136,25 @@ def _fill(y: np.ndarray, x: np.ndarray, ring: np.ndarray, mask: np.ndarray) -> N
 
 
 def _geojson(node: Any, origin: tuple[float, float]) -> Iterator[Outline]:
+    """Follows QuPath's `QuPathTypeAdapters`, in which an object may hold others."""
     if isinstance(node, list) or node["type"] == "FeatureCollection":
         for child in node if isinstance(node, list) else node["features"]:
             yield from _geojson(child, origin)
         return
     about, geometry = node.get("properties") or {}, node.get("geometry", node)
-    if geometry and about.get("objectType", about.get("object_type", node.get("id"))) not in _DETECTIONS:
-        kind = about.get("classification") or {}
-        name = kind if isinstance(kind, str) else kind.get("name") or ": ".join(kind.get("names", []))
+    kind = next((about[key] for key in ("objectType", "object_type", "type") if key in about), node.get("id"))
+    if geometry and kind not in _DETECTIONS:
         moved = shapely.transform(shapely.geometry.shape(geometry), lambda xy: xy + origin[::-1])
-        yield Outline(str(name or about.get("name") or "").encode(errors="replace").decode(), valid_area(moved))
+        plane = geometry.get("plane") or None  # Bio-Formats lays a loop along z or along t
+        yield Outline(_name(about), valid_area(moved), plane and max(int(plane.get(axis, 0)) for axis in "zt"))
+    if isinstance(children := about.get("childObjects", about.get("children")), list):
+        yield from _geojson([child for child in children if isinstance(child, dict)], origin)
+
+
+def _name(about: dict[str, Any]) -> str:
+    kind = about.get("classification") or {}
+    name = kind if isinstance(kind, str) else kind.get("name") or ": ".join(kind.get("names", []))
+    return str(name or about.get("name") or "").encode(errors="replace").decode()
 
 
 def _points(elements: list[ElementTree.Element]) -> np.ndarray:
@@ -135,12 +164,8 @@ def _points(elements: list[ElementTree.Element]) -> np.ndarray:
 
 def _checked(points: np.ndarray) -> np.ndarray:
     if not (np.abs(points) < _MAX_COORDINATE).all():
-        raise ValueError("a coordinate is not a number on any slide")
+        raise ValueError("a coordinate is not a number on any image")
     return points
-
-
-def _polygon(points: np.ndarray) -> shapely.Geometry:
-    return valid_area(shapely.Polygon(points if len(points) > 2 else None))
 
 
 def _asap(root: ElementTree.Element) -> Iterator[Outline]:
@@ -149,7 +174,7 @@ def _asap(root: ElementTree.Element) -> Iterator[Outline]:
             ordered = sorted(element.iter("Coordinate"), key=lambda point: int(point.get("Order", 0)))
             group = element.get("PartOfGroup", "None")
             name = re.sub(r"^Annotation \d+$", "", element.get("Name", ""))  # ASAP's own numbering is no class
-            yield Outline(name if group == "None" else group, _polygon(_points(ordered)))
+            yield Outline(name if group == "None" else group, polygon(_points(ordered)))
 
 
 def _imagescope(root: ElementTree.Element) -> Iterator[Outline]:
@@ -167,11 +192,10 @@ def _imagescope(root: ElementTree.Element) -> Iterator[Outline]:
             if kind in ("0", "1", "2") and len(points):
                 low, high = points.min(axis=0), points.max(axis=0)
                 if kind == "2":
-                    turn = np.linspace(0, 2 * np.pi, 360, endpoint=False)
-                    points = (low + high) / 2 + (high - low) / 2 * np.c_[np.cos(turn), np.sin(turn)]
+                    points = ellipse((low + high) / 2, np.diag(high - low) / 2)
                 elif kind == "1" and len(points) == 2:
-                    points = np.array([low, (high[0], low[1]), high, (low[0], high[1])])
-                outline = Outline(region.get("Text") or layer_name, _polygon(points))
+                    points = box(low, high)
+                outline = Outline(region.get("Text") or layer_name, polygon(points))
                 (negative if region.get("NegativeROA") == "1" else drawn).append(outline)
         if negative and not drawn:
             raise ValueError("a layer has only negative regions, with nothing to cut them from")

@@ -1,10 +1,14 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import shapely
 
 from plaque_core.errors import PlaqueError
+from plaque_core.histology.model import Cluster
+from plaque_core.histology.overview import Raster
+from plaque_core.histology.polygons import write_geojson
 from plaque_core.outlines import rasterise, read_outlines, valid_area
 
 
@@ -115,3 +119,12 @@ def test_what_a_viewer_fills_in_by_itself_is_no_class_and_old_detections_are_pas
     names = [[outline.name for outline in read_outlines(file)] for file in sorted(tmp_path.iterdir())]
 
     assert names == [["", "Cap", "Core"], ["", "Cap"], ["Annotation"]]
+
+
+@pytest.mark.parametrize(("name", "written"), [("Cap:thin", "Cap: thin"), (": a\nb::c", "a b: c"), (":", "Unnamed")])
+def test_no_part_of_a_class_for_qupath_is_blank(tmp_path, name, written):
+    model = SimpleNamespace(kept={1: Cluster(name=name, colour="#FF0000")})
+
+    write_geojson(tmp_path / "a.geojson", Raster(np.ones((2, 2), np.uint8), (5, 5)), model, (0, 0))
+
+    assert [(each.name, each.area.area) for each in read_outlines(tmp_path / "a.geojson")] == [(written, 100)]

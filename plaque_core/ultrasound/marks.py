@@ -1,6 +1,7 @@
 """What a reader has marked on a scan. The worklist and the command both measure from this."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -12,8 +13,8 @@ from plaque_core.errors import PlaqueError
 from plaque_core.outlines import rasterise, valid_area
 from plaque_core.settings import Stored
 from plaque_core.ultrasound import wall
-from plaque_core.ultrasound.inputs import Case, split_choice
-from plaque_core.ultrasound.outlines import Areas, imagej, read_areas
+from plaque_core.ultrasound.inputs import Case
+from plaque_core.ultrasound.outlines import Areas, drawn_frame, read_areas
 from plaque_core.ultrasound.outlines.masks import check_fit
 from plaque_core.ultrasound.plaque import Measurement, measure_plaque
 from plaque_core.ultrasound.scans import Scan, open_scan
@@ -128,11 +129,14 @@ def _as_given(case: Case) -> Marked:
     if settings.roi and holds_marks(settings.roi):
         marked = _with_saved(case, settings.roi)
         others = [role for role in ROLES if role != "plaque" and role in case.files]
-        own: dict[Role, Areas] = {role: read_areas(case.files[role], marked.marks.shape, role)[role] for role in others}
+        read = partial(read_areas, shape=marked.marks.shape, frame=marked.marks.frame)
+        own: dict[Role, Areas] = {role: read(case.files[role], role=role)[role] for role in others}
         return replace(marked, marks=marked.marks.with_areas(own))
     scan = open_scan(case.path, settings.frame or 0, settings.bit_depth)
-    found = {role: read_areas(path, scan.grey.shape, role) for role, path in case.files.items()}
-    frame = _frame(case, scan, found.get("plaque", {}).get("plaque", []))
+    frame = 0 if scan.frames == 1 else settings.frame
+    if scan.frames > 1 and "plaque" in case.files:
+        frame = drawn_frame(case.files["plaque"], scan.grey.shape, frame)
+    found = {role: read_areas(path, scan.grey.shape, role, frame) for role, path in case.files.items()}
     if frame is not None and frame != scan.frame:
         scan = open_scan(case.path, frame, settings.bit_depth)
     marks = Marks(shape=scan.grey.shape, frame=scan.frame, flip_lumen=case.flip_lumen, type_5=case.type_5)
@@ -154,18 +158,3 @@ def _with_saved(case: Case, path: Path) -> Marked:
     scan = open_scan(case.path, marks.frame, case.settings.bit_depth)
     check_fit(path, marks.shape, scan.grey.shape)
     return Marked(scan, marks)
-
-
-def _frame(case: Case, scan: Scan, plaque: Areas) -> int | None:
-    """The frame that was asked for, or that an ImageJ outline was drawn on."""
-    if scan.frames == 1:
-        return 0
-    asked, path = case.settings.frame, split_choice(case.settings.roi or case.path)[0]
-    drawn = imagej.drawn_frames(path, plaque) if path.suffix.lower() in imagej.SUFFIXES else set()
-    if asked is None and len(drawn) == 1:
-        return drawn.pop()
-    if drawn and asked not in drawn:
-        raise PlaqueError(
-            f"{path} was drawn on frame {sorted(drawn)}, counted from 0; give that as the frame.", "frame"
-        )
-    return asked

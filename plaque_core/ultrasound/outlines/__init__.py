@@ -32,14 +32,39 @@ def read_mask(source: str | Path, shape: tuple[int, int], role: Role = "plaque")
     return rasterise(read_areas(Path(source), shape, role)[role], shape, (1, 1))
 
 
-def read_areas(source: Path, shape: tuple[int, int], role: Role) -> dict[Role, Areas]:
-    """Return the areas for `role`, and any that the file names after another role."""
+def read_areas(source: Path, shape: tuple[int, int], role: Role, frame: int | None = None) -> dict[Role, Areas]:
+    """Return the areas for `role`, and any that the file names after another role.
+
+    Outlines of one name that were drawn on several frames of a loop count only on their own.
+    """
+    path, named = split_choice(source)[0], _by_role(source, shape, role)
+    found = {name: _on_frame(outlines, frame) for name, outlines in named.items()}
+    if not found[role]:
+        raise _wrong_frame(path, _frames(named[role]))
+    if not rasterise(found[role], shape, (1, 1)).any():
+        raise PlaqueError(f"{path} outlines no pixel of the scan; was it drawn on another image?", "outline")
+    if role == "plaque" and _is_stroke(found[role]):
+        raise PlaqueError(f"{path} marks only a line, where an area is needed; fill the outline.", "outline")
+    return {name: areas for name, areas in found.items() if areas}
+
+
+def drawn_frame(source: Path, shape: tuple[int, int], asked: int | None) -> int | None:
+    """Return the frame of a loop to measure: that which was asked for, or the one that the plaque was drawn on."""
+    drawn = _frames(_by_role(source, shape, "plaque")["plaque"])
+    if asked is None and len(drawn) == 1:
+        return drawn[0]
+    if drawn and asked not in drawn:
+        raise _wrong_frame(split_choice(source)[0], drawn)
+    return asked
+
+
+def _by_role(source: Path, shape: tuple[int, int], role: Role) -> dict[Role, list[Outline]]:
     path, choice = split_choice(source)
-    named: dict[str, Areas] = {}
+    named: dict[str, list[Outline]] = {}
     outlines = _read(path, shape)
     for outline in outlines:
         if outline.area.area > 0:
-            named.setdefault(outline.name.strip().casefold(), []).append(outline.area)
+            named.setdefault(outline.name.strip().casefold(), []).append(outline)
     if not named:
         raise PlaqueError(f"{path} holds no area: it is empty, or has only points, lines or text.", "outline")
     drawn = {outline.name.strip().casefold() for outline in outlines}
@@ -51,11 +76,20 @@ def read_areas(source: Path, shape: tuple[int, int], role: Role) -> dict[Role, A
         raise PlaqueError(
             f"{path} holds {names}; say which is the {role}, as in {path.name}#{next(iter(named))}.", "outline"
         )
-    if not rasterise(named[chosen], shape, (1, 1)).any():
-        raise PlaqueError(f"{path} outlines no pixel of the scan; was it drawn on another image?", "outline")
-    if role == "plaque" and _is_stroke(named[chosen]):
-        raise PlaqueError(f"{path} marks only a line, where an area is needed; fill the outline.", "outline")
     return {other: named[other] for other in ROLES if other in named and other != chosen} | {role: named[chosen]}
+
+
+def _frames(outlines: list[Outline]) -> list[int]:
+    return sorted({outline.frame for outline in outlines if outline.frame is not None})
+
+
+def _on_frame(outlines: list[Outline], frame: int | None) -> Areas:
+    several = len(_frames(outlines)) > 1
+    return [outline.area for outline in outlines if not several or outline.frame in (frame, None)]
+
+
+def _wrong_frame(path: Path, drawn: list[int]) -> PlaqueError:
+    return PlaqueError(f"{path} was drawn on frame {drawn}, counted from 0; give that as the frame.", "frame")
 
 
 def _meant(role: Role, names: list[str]) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from plaque_core.outlines import Outline, valid_area
+from plaque_core.outlines import Outline, box, ellipse, polygon, valid_area
 from plaque_core.ultrasound.outlines.masks import check_fit, mask_area
 from plaque_core.ultrasound.scans.pictures import read_picture
 
@@ -29,18 +29,6 @@ def check_outlines(count: int) -> None:
         raise ValueError(f"it has over {MAX_OUTLINES:,} outlines, which is the limit")
 
 
-def polygon(xy: Any) -> shapely.Geometry:
-    check_vertices(len(xy))
-    if not np.isfinite(points := np.asarray(xy, float)).all():
-        raise ValueError("a coordinate is not a number")
-    return valid_area(shapely.Polygon(points if len(points) > 2 else None))
-
-
-def ellipse(centre: np.ndarray, half_axes: np.ndarray) -> shapely.Geometry:
-    turn = np.linspace(0, 2 * np.pi, 360, endpoint=False)
-    return polygon(centre + np.c_[np.cos(turn), np.sin(turn)] @ half_axes)
-
-
 def read_labelme(path: Path, content: dict[str, Any], shape: tuple[int, int]) -> list[Outline]:
     if content.get("imageHeight"):
         check_fit(path, (int(content["imageHeight"]), int(content["imageWidth"])), shape)
@@ -53,11 +41,11 @@ def _labelme_area(path: Path, drawn: dict[str, Any]) -> shapely.Geometry:
     points = np.array(drawn["points"], float)
     match drawn.get("shape_type") or "polygon":
         case "rectangle":
-            return polygon(np.c_[points[[0, 1, 1, 0], 0], points[[0, 0, 1, 1], 1]] if len(points) == 2 else points)
+            return polygon(box(*points) if len(points) == 2 else points)
         case "polygon" | "oriented_rectangle":
             return polygon(points)
         case "circle":
-            return ellipse(points[0], np.eye(2) * np.linalg.norm(points[1] - points[0]))
+            return polygon(ellipse(points[0], np.eye(2) * np.linalg.norm(points[1] - points[0])))
         case "mask":
             pixels, _ = read_picture(io.BytesIO(base64.b64decode(drawn["mask"])), str(path), 0, as_shown=False)
             return valid_area(shapely.transform(mask_area(pixels > 0), lambda xy: xy + np.trunc(points[0])))
@@ -120,7 +108,7 @@ def _napari_shapes(lines: list[str]) -> list[Outline]:
         check_outlines(len(outlines) + 1)
         xy = np.array([(row[4], row[3]) for row in vertices], float) + 0.5
         if kind == "ellipse":  # stored as the corners of its box
-            outlines.append(Outline("", ellipse(xy.mean(axis=0), (xy[[1, 3]] - xy[0]) / 2)))
+            outlines.append(Outline("", polygon(ellipse(xy.mean(axis=0), (xy[[1, 3]] - xy[0]) / 2))))
         elif kind in ("polygon", "rectangle"):
             outlines.append(Outline("", polygon(xy)))
     return outlines

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pydicom
@@ -9,18 +10,19 @@ from pydicom import pixels as dicom_pixels
 from pydicom import uid
 
 from plaque_core.errors import PlaqueError
-from plaque_core.ultrasound.scans import lossless
+from plaque_core.ultrasound.scans import dicom_jpeg
 from plaque_core.ultrasound.scans.scan import Region, Scan, believable, check_frame, check_size, scan_from_array
 
 _TWO_DIMENSIONAL, _CENTIMETRES = 1, 3  # PS3.3 C.8.5.5.1.1 and C.8.5.5.1.15
-
-for _syntax in lossless.SYNTAXES:
-    dicom_pixels.get_decoder(_syntax).add_plugin("plaque", (lossless.__name__, "decode"))
+_PALETTES = [f"{colour}PaletteColorLookupTableData" for colour in ("Red", "Green", "Blue", "Alpha")]
+_COLOURS = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", "YBR_FULL", "YBR_FULL_422")
+_JPEG_2000_COLOURS = ("YBR_ICT", "YBR_RCT")
 
 
 def read_dicom(path: Path, frame: int, bit_depth: int | None = None) -> Scan:
     try:
-        return _read(path, frame, bit_depth)
+        with path.open("rb") as file:
+            return _read(file, frame, bit_depth)
     except PlaqueError:
         raise
     except Exception as error:  # pydicom and its decoders raise errors of many kinds on a damaged file
@@ -28,23 +30,18 @@ def read_dicom(path: Path, frame: int, bit_depth: int | None = None) -> Scan:
         raise PlaqueError(f"{path} cannot be decoded as DICOM: {cause}.", "unreadable") from error
 
 
-def _read(path: Path, frame: int, bit_depth: int | None) -> Scan:
-    header = pydicom.dcmread(path, stop_before_pixels=True)
-    if "Rows" not in header:
-        raise PlaqueError(f"{path} is DICOM but holds no image.", "unsupported")
-    syntax = header.file_meta.TransferSyntaxUID
-    if syntax in uid.MPEGTransferSyntaxes:
-        raise PlaqueError(f"{path} is compressed as video; export it as JPEG, RLE or uncompressed.", "unsupported")
-    frames = int(header.get("NumberOfFrames") or 1)
-    check_size(str(path), (header.Rows, header.Columns))
-    check_frame(str(path), frame, frames)
-    if not 8 <= header.BitsStored <= 16:
-        raise PlaqueError(f"{path} has {header.BitsStored} bits a sample, but 8 to 16 are needed.", "bit_depth")
-    source = pydicom.dcmread(path) if syntax == uid.DeflatedExplicitVRLittleEndian else path
-    pixels, bits = dicom_pixels.pixel_array(source, index=frame), header.BitsStored  # YBR arrives as RGB
+def _read(file: BinaryIO, frame: int, bit_depth: int | None) -> Scan:
+    header = pydicom.dcmread(file, stop_before_pixels=True)
+    _check(file.name, header)
+    frames, bits = int(header.get("NumberOfFrames") or 1), header.BitsStored
+    check_frame(file.name, frame, frames)
+    if (syntax := header.file_meta.TransferSyntaxUID) in dicom_jpeg.SYNTAXES:
+        pixels = dicom_jpeg.read_frame(file, header, frame, frames)
+    else:  # YBR arrives as RGB
+        pixels = dicom_pixels.pixel_array(pydicom.dcmread(file.name) if syntax.is_deflated else file, index=frame)
     if header.PhotometricInterpretation == "PALETTE COLOR":
         pixels = _palette(header)[pixels]
-    scan = scan_from_array(pixels, bit_depth=bits if bits < 16 else bit_depth, name=str(path))  # converters all say 16
+    scan = scan_from_array(pixels, bit_depth=bits if bits < 16 else bit_depth, name=file.name)  # converters all say 16
     if header.PhotometricInterpretation == "MONOCHROME1":
         scan = replace(scan, grey=255 - scan.grey)
     regions, uncalibrated = _regions(header)
@@ -52,13 +49,30 @@ def _read(path: Path, frame: int, bit_depth: int | None) -> Scan:
     return replace(scan, regions=regions, uncalibrated=uncalibrated, aspect=aspect, frame=frame, frames=frames)
 
 
+def _check(name: str, header: pydicom.Dataset) -> None:
+    """pydicom hands over other colour models and shifted bits as they are stored."""
+    if "Rows" not in header:
+        raise PlaqueError(f"{name} is DICOM but holds no image.", "unsupported")
+    syntax, colours, bits = header.file_meta.TransferSyntaxUID, header.PhotometricInterpretation, header.BitsStored
+    if syntax in uid.MPEGTransferSyntaxes:
+        raise PlaqueError(f"{name} is compressed as video; export it as JPEG, RLE or uncompressed.", "unsupported")
+    if colours not in _COLOURS + _JPEG_2000_COLOURS * (syntax in uid.JPEG2000TransferSyntaxes):
+        raise PlaqueError(f"{name} stores its colours as {colours}; export it as RGB or monochrome.", "unsupported")
+    check_size(name, (header.Rows, header.Columns))
+    if not 8 <= bits <= 16:
+        raise PlaqueError(f"{name} has {bits} bits a sample, but 8 to 16 are needed.", "bit_depth")
+    if not syntax.is_compressed and bits <= (header.get("HighBit") or 0) < header.BitsAllocated:
+        raise PlaqueError(f"{name} keeps its {bits} bits at the high end of each sample; export it anew.", "bit_depth")
+
+
 def _palette(header: pydicom.Dataset) -> np.ndarray:
     """Return each stored value's colour in 8 bits."""
     entries, first, _ = header.RedPaletteColorLookupTableDescriptor
-    indices = np.arange(2**header.BitsStored).clip(max=first + (entries or 2**16) - 1)  # pydicom would wrap round
-    table = dicom_pixels.apply_color_lut(indices, header)
-    if "RedPaletteColorLookupTableData" in header and not header.file_meta.TransferSyntaxUID.is_little_endian:
-        table = table.byteswap()  # pydicom reads it in this machine's order
+    entries, order = entries or 2**16, "<" if header.file_meta.TransferSyntaxUID.is_little_endian else ">"
+    for name in filter(header.get, _PALETTES):  # pydicom presumes our byte order, and counts entries in their own type
+        stored = np.frombuffer(header[name].value, f"{order}u{len(header[name].value) // entries}", entries)
+        header[name].value = stored.astype(np.uint16).tobytes()
+    table = dicom_pixels.apply_color_lut(np.arange(2**header.BitsStored).clip(max=first + entries - 1), header)
     return (table >> 8 if table.max() > 255 else table).astype(np.uint8)  # some 16-bit tables use only the low byte
 
 
