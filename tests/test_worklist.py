@@ -211,6 +211,55 @@ def test_a_large_scan_fits_the_window_and_every_outline_shows_in_its_true_colour
     assert tinted and widget.canvas.layer("luminal side").data.max() == 1
 
 
+def test_a_drawn_box_is_wide_enough_to_be_seen(window, table):
+    window.viewer.window.resize(1400, 880)
+    opened(window, table)
+
+    drag(window, (165, 250), (185, 350))
+    window.qtbot.wait(50)
+
+    red, green = window.viewer.screenshot(flash=False).astype(int).T[:2]
+    assert np.count_nonzero(red - green > 100) > 200
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_a_list_shares_the_window_with_a_layer_in_millimetres(window, table, first):
+    steps = [
+        lambda: window.viewer.add_image(RAMP, name="RAMP", scale=(0.1, 0.1), units="mm"),
+        lambda: opened(window, table),
+    ]
+    for step in steps if first else steps[::-1]:
+        step()
+    widget = window.widget(WORKLIST)
+
+    widget.canvas.layer("plaque").add_polygons([SQUARE])
+
+    assert window.viewer.layers.extent.units is not None and window.viewer.layers["RAMP"].visible != first
+    assert widget.found.values["area_px"] == 400 and np.isnan(widget.found.values["area_mm2"])
+
+
+def test_from_an_export_to_marking_and_on_the_next_day(window, tmp_path):
+    for name in ("01_left", "02_right"):
+        picture(tmp_path / f"export/{name}.png", RAMP)
+    (tmp_path / "clinical.csv").write_text("patient;side;label\n1;L;a\n2;R;b")
+    sorting = window.widget("Ultrasound sorting")
+    sorting.export.value, sorting.folder.value = tmp_path / "export", tmp_path / "sorted"
+    sorting.clinical.value = tmp_path / "clinical.csv"
+    window.press("Ultrasound sorting")
+    sorting.mark_button.click()
+    widget = window.widget(WORKLIST)
+    widget.step(1)
+    widget.canvas.layer("plaque").add_polygons([SQUARE])
+    reader = widget.reader.value
+
+    opened(window, tmp_path / "sorted", "nobody")
+    assert f"To go on as {reader}" in widget.about.text() and widget.index == 0
+    widget.reader.value = reader
+    widget.reader.native.editingFinished.emit()
+
+    assert widget.reading.case.about["label"] == "b" and widget.found.values["area_px"] == 400
+
+
 def test_the_sample_shows_its_truth(window):
     window.viewer.open_sample("napari-plaque", "carotid")
     window.settle()

@@ -27,7 +27,7 @@ _COLOURS = {"blood": "#FF5555", "adventitia": "#00C040", "plaque": "#F0E442", "l
 _TOOLS = {"blood": "add_rectangle", RULER: "add_line"}
 _AUTOMATIC = "#C9A0FF"
 _USUAL_MM = 0.06
-_CANVAS = 560  # screen pixels across a scan between the docks; a line thinner than one of them can vanish
+_CANVAS = 520  # screen pixels across a scan between the docks; a line thinner than one of them can vanish
 
 
 class Canvas:
@@ -56,7 +56,7 @@ class Canvas:
     def show_scan(self, scan: "Scan", place: Placement) -> None:
         """Also bring back any layer that the user has deleted."""
         own, frame = self._own, repr(replace(place, scale=None, units=None))
-        self._stroke = math.ceil(max(scan.grey.shape) / _CANVAS - 0.2) or 1
+        self._stroke = math.ceil(max(scan.grey.shape) / _CANVAS)
         if not self.complete or frame != self._frame:
             for layer in own:
                 self._viewer.layers.remove(layer)
@@ -67,7 +67,12 @@ class Canvas:
         if not np.array_equal(self.layer(SCAN).scale, place.scale):
             for layer in own:
                 layer.scale, layer.units = place.scale, place.units
-            self._viewer.reset_view()
+            self.fit()
+
+    def fit(self) -> None:
+        """Fill the window with the scan, whatever else is open. napari cannot fit a flat layer in a stack."""
+        scan = self.layer(SCAN)
+        self._viewer.fit_to_view(layers=[scan] if scan is not None and self._viewer.dims.ndim == 2 else None)
 
     @property
     def _own(self) -> list[Any]:

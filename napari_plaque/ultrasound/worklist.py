@@ -9,7 +9,7 @@ from typing import Any
 
 from magicgui.widgets import CheckBox, LineEdit
 from napari import Viewer
-from napari.layers import Image
+from napari.layers import Image, Shapes
 from qtpy.QtGui import QKeySequence, QShortcut
 from qtpy.QtWidgets import QFileDialog, QSpinBox
 from superqt.utils import signals_blocked
@@ -32,6 +32,11 @@ def reader_field() -> LineEdit:
     return LineEdit(label="Reader", value=re.sub(r"\W", "_", getpass.getuser())[:60], tooltip=tooltip)
 
 
+def _warm_up(_: object) -> None:
+    """napari compiles for seconds at its first Shapes layer. Let it do so while the reader looks for a file."""
+    Shapes()
+
+
 class WorklistWidget(Marking):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
@@ -39,7 +44,7 @@ class WorklistWidget(Marking):
         self.index = 0
         self.source: Path | None = None
         self._settings, self._others = DEFAULT, ""
-        self._fit = self.timer(100, self.viewer.reset_view)
+        self._fit = self.timer(100, self.canvas.fit)
         self._add_list()
         self.add_marking()
         self.add_buttons(self.tools, suggest_button=("Suggest outlines from the far wall", self.find_plaque))
@@ -49,6 +54,7 @@ class WorklistWidget(Marking):
         self._describe()
         if (image := chosen_image(self.viewer)) is not None and image.visible:
             self.use_image()
+        self.timer(300, lambda: self.cases or self.runner.start(_warm_up, lambda _: None)).start()
 
     def _add_list(self) -> None:
         self.add_buttons(
@@ -153,9 +159,7 @@ class WorklistWidget(Marking):
                 self.runner.start(partial(ultrasound.measure, source, folder, settings), self._ran)
 
     def _ran(self, run: Any) -> None:
-        failures = run.failures
-        cause = f" status.csv says why not the others; first: {failures[0].message}" if failures else ""
-        self.summary.setText(f"{run.tally} measured.{cause}")
+        self.summary.setText(f"{run.tally} measured." + " The report says why not the others." * bool(run.failures))
         self.report_button.offer(run.folder)
 
     def _list(self, source: Path) -> None:
@@ -179,7 +183,7 @@ class WorklistWidget(Marking):
             self.show_nothing(str(error))
         else:
             if (reading.marks.shape, reading.scan.aspect) != before:
-                self.viewer.reset_view()
+                self.canvas.fit()
 
     def _settings_edited(self, *_: Any) -> None:
         with reported():

@@ -141,7 +141,7 @@ def _sheet(page: Page, title: str, rows: list[Row], done: Done) -> None:
 
 def _caption(row: Row, glance: Glance) -> str:
     facts = [
-        row.cells.get("patient") or "no patient",
+        f"patient {row.cells.get('patient') or 'unknown'}",
         row.cells.get("side") or "no side",
         f"{glance.frames} frames" if glance.frames > 1 else "",
         f"{glance.pixel_mm:.3g} mm/px" if glance.pixel_mm else "",
