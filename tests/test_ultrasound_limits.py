@@ -12,6 +12,10 @@ from pydicom import uid
 from scanning import RAMP, box, command, compressed, dicom, picture, results
 from spoiling import python
 
+from plaque_core.errors import PlaqueError
+from plaque_core.ultrasound import TrainSettings, measure_plaque, scan_from_array, train, wall
+from plaque_core.ultrasound.outlines.masks import mask_area
+
 MASK = box(RAMP, 10, 20, 30, 50)
 
 
@@ -77,3 +81,34 @@ def test_measuring_writes_nothing_beside_the_scans_so_they_may_be_read_only(tmp_
     assert command("measure", folder, "--roi", roi, "--out", tmp_path / "out", "--features", "glds") == 0
     assert [file.name for file in folder.iterdir()] == ["a.png"]
     assert results(tmp_path / "out").gsm[0] == np.median(RAMP[MASK])
+
+
+def spots(count):
+    """Squares of 4 pixels, in rows of 250."""
+    return np.kron(np.arange(250 * 60).reshape(60, 250) < count, np.pad(np.ones((4, 4), bool), 2))
+
+
+@pytest.mark.parametrize(
+    ("attempt", "cause"),
+    [
+        (lambda _: measure_plaque(np.zeros((2001, 2000), np.uint8), np.ones((2001, 2000), bool)), "4 megapixels"),
+        (lambda _: measure_plaque(scan_from_array(RAMP, 4), MASK), "4 megapixels when resampled"),
+        (lambda _: measure_plaque(np.uint8(spots(0)), spots(101), spots(9000) ^ spots(8999)), "101 separate parts"),
+        (lambda _: mask_area(spots(12_501)), "over 50,000 runs"),
+        (lambda path: wall.measure_loop(dicom(path / "a.dcm", np.zeros((2001, 16, 16), np.uint8))), "limit is 2,000"),
+    ],
+    ids=["box", "resampled", "parts", "runs", "loop"],
+)
+def test_just_past_the_limits_of_a_plaque_and_a_loop(tmp_path, attempt, cause):
+    with pytest.raises(PlaqueError, match=cause):
+        attempt(tmp_path)
+
+
+@pytest.mark.parametrize(("cases", "labels", "cause"), [(20_001, 2, "up to 20,000"), (21, 21, "2 to 20")])
+def test_just_past_the_limits_of_a_training_set(tmp_path, cases, labels, cause):
+    for number in range(labels):
+        picture(tmp_path / f"{number}.png", RAMP + np.uint8(number))
+    (tmp_path / "t.csv").write_text("image,label\n" + "".join(f"{n}.png,{n % labels}\n" for n in range(cases)))
+
+    with pytest.raises(PlaqueError, match=cause):
+        train(tmp_path / "t.csv", tmp_path / "out", TrainSettings(model="knn-gsm"))
