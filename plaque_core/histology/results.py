@@ -6,11 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from plaque_core.histology import gallery
 from plaque_core.histology.areas import section_sums, slide_summary, totalled
-from plaque_core.histology.batches import associations
+from plaque_core.histology.batches import associations, edge_association, edge_counts, edge_table
 from plaque_core.histology.cohort import Member
 from plaque_core.histology.groups import compare_groups
 from plaque_core.histology.index import Association, Typical
@@ -44,6 +45,7 @@ class Results:
 class _Written(NamedTuple):
     sums: pd.DataFrame
     summary: dict[str, Any]
+    edges: np.ndarray
     typical: list[Typical]
     pictures: list[Picture]
     comparison: list[Picture]
@@ -76,6 +78,7 @@ def write_results(
     results.comparisons = [each.comparison for each in written if each.comparison]
     sums, summaries = pd.concat(each.sums for each in written), pd.DataFrame(each.summary for each in written)
     _tabulate(results, sums, summaries, members, model)
+    _add_checks(results, np.array([each.edges for each in written]), members, model)
     for name, table in results.tables.items():
         write_frame(stage(f"{name}.csv"), table)
     return results
@@ -100,6 +103,7 @@ def _write_one(
     return _Written(
         section_sums(slide, model, clusters).assign(slide=case.name, patient=case.patient),
         {"slide": case.name} | slide_summary(slide, model, clusters),
+        edge_counts(slide, model, clusters),
         gallery.candidates(slide, model, case.name, case.patient),
         [Picture.of(image, caption) for caption, image in shown.items()],
         [Picture.of(maps.overlay(slide, m, m.assign(slide)), f"{case.name}: {title}") for title, m in pair.items()],
@@ -125,11 +129,15 @@ def _tabulate(
         "patients": _carrying(patients, shared, "patient"),
         "slides": _carrying(summaries, about, "slide"),
     }
-    results.associations = associations(results.tables["composition"], members)
-    if results.associations:
-        results.tables["batches"] = pd.DataFrame(map(dict, results.associations))
     if "group" in about:
         results.tables["groups"] = compare_groups(results.tables["patients"])
+
+
+def _add_checks(results: Results, edges: np.ndarray, members: list[Member], model: ClusterModel) -> None:
+    results.tables["edges"] = edge_table(edges, model)
+    results.associations = associations(results.tables["composition"], members) + edge_association(edges)
+    if results.associations:
+        results.tables["batches"] = pd.DataFrame(map(dict, results.associations))
 
 
 def _carrying(table: pd.DataFrame, about: pd.DataFrame, key: str) -> pd.DataFrame:
