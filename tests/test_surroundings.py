@@ -7,7 +7,7 @@ import sys
 from importlib.metadata import distributions
 
 import pytest
-from planted import two_textures, write
+from planted import table, two_textures, write
 from scanning import RAMP, box, picture
 from spoiling import python
 
@@ -41,6 +41,23 @@ def archive(tmp_path):
     yield folder
     for path in folders:
         path.chmod(0o755)
+
+
+@linux
+def test_read_only_inputs_are_analysed_and_a_closed_folder_stops_no_other(archive, tmp_path):
+    measure = "ultrasound measure --features glds --roi archive/roi.png"
+    lines = [f"histology features archive/slides{end}" for end in ("", ".csv")]
+    lines += [f"{measure} archive/scans{end}" for end in ("", ".csv")]
+    lines += ["ultrasound wall archive/scans.csv"]
+    lines = [f"{line} --out {number}" for number, line in enumerate(lines)]
+
+    said = python(PLAQUE + "\n".join(f"plaque({line!r})" for line in lines), tmp_path)
+
+    assert said.count("exit 1") == 5
+    for number in range(5):
+        status = table(tmp_path / f"{number}/status.csv")
+        assert status.status.tolist() == ["ok" if number < 4 else "no_artery", "unreadable"]
+        assert "cannot be read: Permission denied" in status.message[1]
 
 
 @linux

@@ -92,9 +92,9 @@ def spots(count):
     ("attempt", "cause"),
     [
         (lambda _: measure_plaque(np.zeros((2001, 2000), np.uint8), np.ones((2001, 2000), bool)), "4 megapixels"),
-        (lambda _: measure_plaque(scan_from_array(RAMP, 4), MASK), "4 megapixels when resampled"),
+        (lambda _: measure_plaque(scan_from_array(RAMP, 2), box(RAMP, 0, 0, 51, 50)), "4 megapixels when resampled"),
         (lambda _: measure_plaque(np.uint8(spots(0)), spots(101), spots(9000) ^ spots(8999)), "101 separate parts"),
-        (lambda _: mask_area(spots(12_501)), "over 50,000 runs"),
+        (lambda _: mask_area(spots(12_600)), "over 50,000 runs"),
         (lambda path: wall.measure_loop(dicom(path / "a.dcm", np.zeros((2001, 16, 16), np.uint8))), "limit is 2,000"),
     ],
     ids=["box", "resampled", "parts", "runs", "loop"],

@@ -14,6 +14,8 @@ from plaque_core.cases import (
     as_paths,
     distinct_names,
     is_dicom,
+    is_file,
+    is_folder,
     is_table,
     read_cases,
     spelt_alike,
@@ -77,7 +79,7 @@ class Case:
         if self.table is None:
             return own
         other = self.table.parent / _SAVED_MASKS / folder.name / name
-        return other if other.exists() or not (os.access(own, os.F_OK) or os.access(folder, os.W_OK)) else own
+        return other if is_file(other) or not (os.access(own, os.F_OK) or os.access(folder, os.W_OK)) else own
 
     def under(self, settings: S) -> S:
         """Return the settings with this slide's own pixel size."""
@@ -116,7 +118,12 @@ def unlisted(cases: Sequence[Case]) -> list[Path]:
     """Return the slide files that lie beside those of a case table, and are not in it."""
     known = {_identity(path) for case in cases for path in (case.path, case.include, case.exclude) if path}
     folders = sorted({case.path.parent for case in cases if case.table})
-    files = [file for folder in folders for file in sorted(folder.glob("*")) if not file.name.startswith(CLUTTER)]
+    files = [
+        file
+        for folder in filter(is_folder, folders)
+        for file in sorted(folder.glob("*"))
+        if not file.name.startswith(CLUTTER)
+    ]
     return [file for file in files if file.suffix.lower() in SLIDE_SUFFIXES and _identity(file) not in known]
 
 
@@ -133,7 +140,7 @@ def relative_to(path: Path, folder: Path) -> str:
 
 
 def is_zarr(path: Path) -> bool:
-    return any((path / name).is_file() for name in (".zgroup", "zarr.json"))
+    return any(is_file(path / name) for name in (".zgroup", "zarr.json"))
 
 
 def _listed(row: Row) -> Case:
@@ -149,9 +156,9 @@ def _listed(row: Row) -> Case:
 
 def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
     """`seen` holds the folders already walked, against links back into the tree, and the results of earlier runs."""
-    if (path.resolve() if path.is_dir() else located(path)) in seen:
+    if (path.resolve() if is_folder(path) else located(path)) in seen:
         return
-    if not path.is_dir() or is_zarr(path) or not os.access(path, os.R_OK | os.X_OK):
+    if not is_folder(path) or is_zarr(path) or not os.access(path, os.R_OK | os.X_OK):
         yield path
         return
     seen.update([path.resolve(), *results_in(path.resolve())])
@@ -182,7 +189,7 @@ def located(path: Path) -> Path:
 
 def _identity(path: Path) -> object:
     """The files of one DICOM series are one slide."""
-    file = first_dicom(path) if path.is_dir() else path
+    file = first_dicom(path) if is_folder(path) else path
     if file is None or not is_dicom(file):
         return located(path)
     from pydicom.filereader import read_partial
@@ -196,7 +203,7 @@ def _identity(path: Path) -> object:
 
 
 def _parts(path: Path) -> list[Path]:
-    if path.is_dir():
+    if is_folder(path):
         return sorted(path.rglob("*") if is_zarr(path) else filter(is_dicom, path.glob("*")))
     if path.suffix.lower() == ".mrxs":
         return [path, *sorted(path.with_suffix("").glob("*"))]

@@ -8,7 +8,7 @@ from uuid import UUID, uuid4
 
 import numpy as np
 
-from plaque_core.cases import is_dicom
+from plaque_core.cases import check_there, is_dicom
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.inputs import first_dicom, is_zarr
 from plaque_core.histology.settings import DEFAULT, SlideSettings
@@ -22,11 +22,9 @@ _MALFORMED = (ValueError, SyntaxError, LookupError, TypeError, ArithmeticError, 
 
 def open_slide(path: str | Path, settings: SlideSettings = DEFAULT) -> Slide:
     """Open a slide without decoding it. A file that cannot be analysed raises `PlaqueError`."""
-    path = Path(path)
+    check_there(path := Path(path))
     try:
         slide = _open(path, settings)
-    except FileNotFoundError as error:
-        raise PlaqueError(f"{path} does not exist.", "missing") from error
     except OSError as error:
         raise PlaqueError(f"{path} cannot be read: {error.strerror or error}.", "unreadable") from error
     except _MALFORMED as error:
