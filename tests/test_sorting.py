@@ -81,7 +81,7 @@ def test_sorting_again_keeps_edits_and_deletions_and_adds_new_scans(study):
         assert command("sort", "export", "--clinical", "clinical.xlsx", "--out", "sorted") == 0
         edit(lambda sheet: None)
 
-    assert listed()[1:] == [("IM1", "2", "L", "symptomatic"), ("=R.png", "9", "right", "x")]
+    assert listed()[1:] == [("IM1", "2", "left", "symptomatic"), ("=R.png", "9", "right", "x")]
 
 
 def test_zeros_are_passed_over_only_where_no_two_ids_could_be_meant():

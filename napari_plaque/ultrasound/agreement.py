@@ -31,9 +31,9 @@ class AgreementWidget(Column):
     def _show(self, run: Any) -> None:
         import pandas as pd
 
-        from plaque_core.ultrasound.plaque import MEASURES
+        from plaque_core.ultrasound.readers import READ
 
         table = pd.read_csv(run.folder / "agreement.csv")
-        rows = [(MEASURES[r.measure], r.cases, r.icc, r.bias) for r in table.itertuples() if r.measure in MEASURES]
+        rows = [(READ[r.measure], r.cases, r.icc, r.bias) for r in table.itertuples() if r.measure in READ]
         self.table.fill(["Measure", "Cases", "ICC", "A less B"], rows)
         self.report_button.offer(run.folder)

@@ -49,7 +49,7 @@ def measure(
 
 @app.command
 def agreement(
-    a: Annotated[Path, Parameter(help="One reading: a folder that measure wrote, or its measurements.csv.")],
+    a: Annotated[Path, Parameter(help="One reading: a folder that measure or wall wrote, or its table.")],
     b: Annotated[Path, Parameter(help="The other reading.")],
     /,
     *,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
+from matplotlib import rc_context
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
@@ -34,7 +35,19 @@ class Picture:
         else:
             kind, image = "jpeg", source
         image.save(buffer, kind, quality=85, subsampling=0 if max(image.size) > 500 else 2, compress_level=3)
-        return cls(f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}", image.size, caption)
+        return cls(_uri(kind, buffer), image.size, caption)
+
+    @classmethod
+    def vector(cls, chart: Figure, caption: str) -> "Picture":
+        """A chart for a paper: saved from the browser, it is an SVG file."""
+        buffer = io.BytesIO()
+        with rc_context({"svg.hashsalt": "plaque"}):  # or its ids would differ from run to run
+            chart.savefig(buffer, format="svg", metadata={"Date": None})
+        return cls(_uri("svg+xml", buffer), (round(chart.bbox.width), round(chart.bbox.height)), caption)
+
+
+def _uri(kind: str, buffer: io.BytesIO) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
 @dataclass(frozen=True)

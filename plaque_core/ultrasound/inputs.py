@@ -223,7 +223,8 @@ def _labelled(case: Case, sheet: Clinical, patient: str) -> Case:
     except PlaqueError as error:
         return replace(case, problem=case.problem or str(error))
     cells = {name: cell for name, cell in (row.cells if row else {}).items() if not case.about.get(name)}
-    return replace(case, about=case.about | {k: v for k, v in cells.items() if k in ("label", "grade") or _is_other(k)})
+    about = case.about | ({"side": side_of(case.about["side"])} if "side" in case.about else {})
+    return replace(case, about=about | {k: v for k, v in cells.items() if k in ("label", "grade") or _is_other(k)})
 
 
 def _is_other(column: str) -> bool:

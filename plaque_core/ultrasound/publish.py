@@ -91,6 +91,7 @@ def _warnings(table: pd.DataFrame, statuses: Sequence[Status]) -> list[str]:
         "plaque outline(s) hold colour or calipers, which are measured as if they were echoes.": (
             (table.colour_percent > 0) | table.calipers
         ).sum(),
+        "plaque(s) have no label, and are in no group.": (table.label == "").sum() * table.label.any(),
         "scan(s) name no patient, so each counts as a patient of its own.": (table.patient == "").sum()
         * (len(table) > 1),
         "scan(s) have the very pixels of another that is listed under a different patient.": (
@@ -109,7 +110,7 @@ def _summary(page: Page, table: pd.DataFrame, measures: list[str], curves: np.nd
     labels = labels if labels.nunique() <= comparisons.MAX_GROUPS else pd.Series("all plaques", labels.index)
     chart = figures.draw_curves({label: curves[labels == label] for label in sorted(set(labels))})
     caption = "Cumulative grey distribution: median and quartiles over plaques. AUCPDC is the area under one's curve."
-    page.pictures([Picture.of(chart, caption)])
+    page.pictures([Picture.vector(chart, caption)])
     if len(typed := table.plaque_type.dropna()):
         counts = pd.crosstab(labels[typed.index], typed.astype(int))
         page.table(["Plaques", *(f"Type {kind}" for kind in counts)], counts.itertuples())
@@ -143,7 +144,7 @@ def _groups(page: Page, folder: OutputFolder, table: pd.DataFrame, measures: lis
         MEASURES[name]: {label: own.dropna().to_numpy() for label, own in means[name].groupby("label")}
         for name in measures
     }
-    page.pictures([Picture.of(figures.draw_groups(dots), "Each dot is a patient.")])
+    page.pictures([Picture.vector(figures.draw_groups(dots), "Each dot is a patient.")])
 
 
 def _correlations(page: Page, folder: OutputFolder, table: pd.DataFrame, names: list[str], further: list[str]) -> None:
@@ -171,13 +172,14 @@ def _cases(
         page.table(["Not measured", "Status", "Cause"], failed)
     columns = (
         table.name,
+        (table.patient + " " + table.get("side", "")).str.strip(),
         table.normalised.map({True: "yes", False: "no"}),
         *(table[name].astype(float) for name in _LISTED),
         table.plaque_type.map(lambda kind: "–" if pd.isna(kind) else str(int(kind))),
         table.notes,
     )
     page.table(
-        ["Case", "Normalised", *(MEASURES[name] for name in _LISTED), "Type", "Notes"], zip(*columns, strict=True)
+        ["Case", "Patient", "Normalised", *(MEASURES[name] for name in _LISTED), "Type", "Notes"], zip(*columns, strict=True)
     )
     page.heading("Outlines")
     page.text(

@@ -16,10 +16,13 @@ from plaque_core.ultrasound.marks import Marks
 from plaque_core.ultrasound.plaque import CATEGORIES, COLUMNS, MEASURES
 from plaque_core.ultrasound.publish import MEASUREMENTS
 from plaque_core.ultrasound.settings import FAMILIES
+from plaque_core.ultrasound.wall.settings import TABLE, TITLES
 
 _CATEGORIES = CATEGORIES | {"label": "Label", "grade": "Grade"}
+READ = MEASURES | {f"{name}_mm": f"{title}, mm" for name, title in TITLES.items() if name != "segment"}
+"""The measures that a report shows."""
 _NOT_GREY = ("area_mm2", "area_px", "thickness_mm", "length_mm", "surface_roughness", "diameter_reduction_percent")
-_TEXT = ("image", "name", "side", "plaque", "reader", "normalised", "pixels_id", "texture_px_per_mm", *_CATEGORIES)
+_TEXT = ("image", "name", "side", "plaque", "reader", "traced_by", "normalised", "pixels_id", "texture_px_per_mm", *_CATEGORIES)
 
 
 class Compared(Settings):
@@ -28,20 +31,21 @@ class Compared(Settings):
 
 
 def agreement(a: str | Path, b: str | Path, out: str | Path) -> Run:
-    """Compare the cases that two runs of `measure`, or two tables of measurements, have in common."""
-    paths = [path / MEASUREMENTS if path.is_dir() else path for path in (Path(a), Path(b))]
+    """Compare the cases that two runs of `measure` or of `wall`, or their two tables, have in common."""
+    paths = [_table_of(Path(a)), _table_of(Path(b))]
     if paths[0].resolve() == paths[1].resolve():
         raise PlaqueError(f"Both sides are {paths[0]}; give two readers' results.")
-    if any((Path(out) / MEASUREMENTS).resolve() == path.resolve() for path in paths):
+    if _table_of(Path(out)).resolve() in [path.resolve() for path in paths]:
         raise PlaqueError(f"{out} holds results that are to be compared; choose another folder.")
     tables = [_read(path) for path in paths]
     first, second = _matched(*tables)
     alone = sum(map(len, tables)) - 2 * len(first)
     first["dice"] = np.array([_dice(paths, names) for names in zip(first.name, second.name, strict=True)], float)
     unread = (first.dice == 1) & (_unread(first, tables[0]) | _unread(second, tables[1]))
+    unread |= (first.traced_by == "automatic") & (second.traced_by == "automatic")
     first, second = (each[~unread].reset_index(drop=True) for each in (first, second))
     if first.empty:
-        raise PlaqueError(f"{paths[0]} and {paths[1]} have no case in common that each lists once.")
+        raise PlaqueError(f"{paths[0]} and {paths[1]} have no case in common that each lists once, and that was read twice.")
     cases = first[["image", "name", "dice"]]
     pairs = _pairs(first, second)
     with writing(out) as folder:
@@ -51,15 +55,19 @@ def agreement(a: str | Path, b: str | Path, out: str | Path) -> Run:
         _measures(page, folder, pairs)
         _categories(page, folder, first, second)
         _overlap(page, cases)
-        both = {f"{name}_{side}": own[side] for name, own in pairs.items() if name in MEASURES for side in "ab"}
+        both = {f"{name}_{side}": own[side] for name, own in pairs.items() if name in READ for side in "ab"}
         write_frame(folder.stage("pairs.csv"), cases.assign(**both))
         page.write(folder.stage(REPORT))
         statuses = [Status(row.image, "ok", "", row.name) for row in cases.itertuples()]
         return folder.conclude(statuses, None, Compared(a=Path(a), b=Path(b)))
 
 
+def _table_of(run: Path) -> Path:
+    return run / (TABLE if (run / TABLE).is_file() else MEASUREMENTS) if run.is_dir() else run
+
+
 def _read(path: Path) -> pd.DataFrame:
-    rows = read_cases(path, (*_TEXT, *COLUMNS), results=True)
+    rows = read_cases(path, (*_TEXT, *COLUMNS, *READ), results=True)
     header = list(rows[0].cells)
     ours = header[header.index("pixels_id") :] if "pixels_id" in header else header  # a case table's columns come first
     numeric = [name for name in ours if _is_measure(name)]
@@ -71,7 +79,7 @@ def _read(path: Path) -> pd.DataFrame:
 
 
 def _is_measure(name: str) -> bool:
-    return name in (*MEASURES, "area_px") or name.startswith(("below_", "band_", *(f"{each}_" for each in FAMILIES)))
+    return name in (*READ, "area_px") or name.startswith(("below_", "band_", *(f"{each}_" for each in FAMILIES)))
 
 
 def _matched(a: pd.DataFrame, b: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -119,7 +127,7 @@ def _warnings(a: pd.DataFrame, b: pd.DataFrame, alone: int, unread: int) -> list
     raw = (a.normalised == "false") | (b.normalised == "false")
     counts = {
         "row(s) have no partner in the other table and are left out.": alone,
-        "case(s) were not marked by the reader, whose run took the other's outline; they are left out.": unread,
+        "case(s) were not read twice, since both runs took the same outline or automatic lines; they are left out.": unread,
         "case(s) are not normalised in one reading or both. Their grey values count only if no case is normalised in"
         " both, and then only where neither reading is.": raw.sum(),
         "case(s) were read on different frames or images.": (a.pixels_id != b.pixels_id).sum(),
@@ -142,10 +150,10 @@ def _measures(page: Page, folder: OutputFolder, pairs: dict[str, pd.DataFrame]) 
     )
     page.table(
         ["Measure", "Cases", "ICC", "95% from", "to", "Bias", "Limits from", "to"],
-        ((MEASURES[name], *cells) for name, *cells in rows if name in MEASURES),
+        ((READ[name], *cells) for name, *cells in rows if name in READ),
     )
-    if drawn := {MEASURES[name]: both.to_numpy() for name, both in pairs.items() if name in MEASURES}:
-        page.pictures([Picture.of(figures.draw_differences(drawn), "Bland-Altman plots, with bias and limits.")])
+    if drawn := {READ[name]: both.to_numpy() for name, both in pairs.items() if name in READ}:
+        page.pictures([Picture.vector(figures.draw_differences(drawn), "Bland-Altman plots, with bias and limits.")])
 
 
 def _categories(page: Page, folder: OutputFolder, a: pd.DataFrame, b: pd.DataFrame) -> None:

@@ -196,7 +196,7 @@ def _add_ranking(page: Page, table: pd.DataFrame, found: dict[str, Predictions],
     roc = figures.draw_roc(Figure((5.2, 4.6)), {name: (found[name], number) for name in best})
     page.pictures(
         [
-            Picture.of(roc, f"Held-out ROC for {cohort.names[number]}, of the best models at their best level."),
+            Picture.vector(roc, f"Held-out ROC for {cohort.names[number]}, of the best models at their best level."),
             Picture.of(figures.draw_levels(table), "Augmentation is for networks only."),
         ]
     )

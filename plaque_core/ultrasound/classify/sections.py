@@ -48,7 +48,7 @@ def add_curves(
     fit = figures.draw_calibration(found, names, focus, class_weights(found.truth, balanced))
     subject = names[focus[0]] if len(focus) == 1 else "each class against the rest"
     weighed = ", with the classes weighed alike as in training" * balanced
-    page.pictures([Picture.of(roc, f"Held-out ROC for {subject}."), Picture.of(fit, f"Calibration{weighed}.")])
+    page.pictures([Picture.vector(roc, f"Held-out ROC for {subject}."), Picture.of(fit, f"Calibration{weighed}.")])
 
 
 def add_baselines(page: Page, tables: Mapping[str, pd.DataFrame]) -> None:
