@@ -8,8 +8,9 @@ from napari import Viewer
 from napari_plaque.runner import reported
 from plaque_core.cases import TABLE_SUFFIXES
 from plaque_core.histology.inputs import first_dicom, is_zarr
+from plaque_core.runs import SETTINGS
 from plaque_core.ultrasound.recognise import is_ultrasound
-from plaque_core.ultrasound.wall.settings import SCANS
+from plaque_core.ultrasound.wall.settings import SCANS, WallRunSettings
 
 PLUGIN = "napari-plaque"
 
@@ -37,7 +38,10 @@ def is_for_worklist(path: Path) -> bool:
 def view(viewer: Viewer, path: Path | None) -> None:
     """Ultrasound goes to the worklist, a slide or run to the reader, and many slides to the batch widget."""
     if path and (path / SCANS).is_file():
-        open_widget(viewer, "Ultrasound worklist").open(path / SCANS)
+        worklist = open_widget(viewer, "Ultrasound worklist")
+        with reported():
+            worklist.continue_from(WallRunSettings.load(path / SETTINGS))
+        worklist.open(path / SCANS)
         open_widget(viewer, "Ultrasound wall").trace()
         return
     if path and is_for_worklist(path):

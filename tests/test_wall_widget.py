@@ -6,7 +6,9 @@ from scanning import command, dicom, picture, region, results
 from test_worklist import WORKLIST, mouse, opened
 
 from napari_plaque.launch import view
-from plaque_core.ultrasound.wall import WallRunSettings, denoise, draw_wall
+from plaque_core.ultrasound import find_cases, open_scan
+from plaque_core.ultrasound.wall import Tracing, WallRunSettings, denoise, draw_wall, find_artery
+from plaque_core.ultrasound.wall.corrections import tracing_file
 
 WALL = "Ultrasound wall"
 
@@ -94,3 +96,17 @@ def test_a_loop_a_filter_a_batch_and_a_finished_run(window, tmp_path):
         results(tmp_path / "out", "wall").imt_mean_mm[0], abs=0.01
     )
     assert widget.review.scan.frame == 2 and not window.errors
+
+
+def test_a_run_is_corrected_and_measured_again_under_its_own_reader(window, tmp_path):
+    scan = picture(tmp_path / "scans/a.png", draw_wall(0.7).grey)
+    for reader in ("ann", "bo"):
+        Tracing.of(find_artery(open_scan(scan))).save(tracing_file(find_cases(scan)[0], reader))
+    command("wall", scan, "--reader", "bo", "--out", tmp_path / "out")
+
+    view(window.viewer, tmp_path / "out")
+    window.settle()
+    window.widget(WALL).folder.value = tmp_path / "again"
+    window.press(WALL, "batch")
+
+    assert results(tmp_path / "again", "wall").traced_by.tolist() == ["bo"]

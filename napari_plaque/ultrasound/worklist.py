@@ -25,6 +25,7 @@ from plaque_core.errors import PlaqueError
 from plaque_core.ultrasound import wall
 from plaque_core.ultrasound.inputs import Case, last_marked, listed_by
 from plaque_core.ultrasound.settings import DEFAULT, UltrasoundSettings
+from plaque_core.ultrasound.wall.settings import WallRunSettings
 
 
 def reader_field() -> LineEdit:
@@ -107,12 +108,19 @@ class WorklistWidget(Marking):
             source, own = listed_by(path)
             if own:
                 self.form.show_values(dict(own))
+                self.continue_from(own)
             self._settings, self._adopted = self.settings, None
             self._list(source)
             for layer in self.viewer.layers:
                 layer.visible &= ROLE in layer.metadata or not isinstance(layer, Image)
             self._show(last_marked(self.cases))
             self._fit.start()
+
+    def continue_from(self, run: UltrasoundSettings | WallRunSettings) -> None:
+        """Corrections must be saved where that run, if repeated, will look for them."""
+        self.reader.value = run.reader or self.reader.value
+        if run.outlines and run.outlines.is_dir():
+            self.outlines.value = run.outlines
 
     def use_image(self) -> None:
         with reported():

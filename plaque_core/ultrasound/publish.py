@@ -179,7 +179,8 @@ def _cases(
         table.notes,
     )
     page.table(
-        ["Case", "Patient", "Normalised", *(MEASURES[name] for name in _LISTED), "Type", "Notes"], zip(*columns, strict=True)
+        ["Case", "Patient", "Normalised", *(MEASURES[name] for name in _LISTED), "Type", "Notes"],
+        zip(*columns, strict=True),
     )
     page.heading("Outlines")
     page.text(

@@ -22,7 +22,18 @@ _CATEGORIES = CATEGORIES | {"label": "Label", "grade": "Grade"}
 READ = MEASURES | {f"{name}_mm": f"{title}, mm" for name, title in TITLES.items() if name != "segment"}
 """The measures that a report shows."""
 _NOT_GREY = ("area_mm2", "area_px", "thickness_mm", "length_mm", "surface_roughness", "diameter_reduction_percent")
-_TEXT = ("image", "name", "side", "plaque", "reader", "traced_by", "normalised", "pixels_id", "texture_px_per_mm", *_CATEGORIES)
+_TEXT = (
+    "image",
+    "name",
+    "side",
+    "plaque",
+    "reader",
+    "traced_by",
+    "normalised",
+    "pixels_id",
+    "texture_px_per_mm",
+    *_CATEGORIES,
+)
 
 
 class Compared(Settings):
@@ -45,7 +56,9 @@ def agreement(a: str | Path, b: str | Path, out: str | Path) -> Run:
     unread |= (first.traced_by == "automatic") & (second.traced_by == "automatic")
     first, second = (each[~unread].reset_index(drop=True) for each in (first, second))
     if first.empty:
-        raise PlaqueError(f"{paths[0]} and {paths[1]} have no case in common that each lists once, and that was read twice.")
+        raise PlaqueError(
+            f"{paths[0]} and {paths[1]} have no case in common that each lists once, and that was read twice."
+        )
     cases = first[["image", "name", "dice"]]
     pairs = _pairs(first, second)
     with writing(out) as folder:

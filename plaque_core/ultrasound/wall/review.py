@@ -36,7 +36,8 @@ class Review:
 
     @property
     def notes(self) -> list[str]:
-        state = "Corrected and saved." if self.file else "Corrected. This image has no file, so nothing is saved."
+        saved = f"Corrected, and saved as {self.reading.case.settings.reader}'s."
+        state = saved if self.file else "Corrected. This image has no file, so nothing is saved."
         if self.problem or not self.artery:
             return [self.problem.replace(self.scan.name, "This scan")]  # a file's name may tell its label
         state = state if self.corrected else "Automatic."
