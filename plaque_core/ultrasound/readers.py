@@ -140,7 +140,7 @@ def _warnings(a: pd.DataFrame, b: pd.DataFrame, alone: int, unread: int) -> list
     raw = (a.normalised == "false") | (b.normalised == "false")
     counts = {
         "row(s) have no partner in the other table and are left out.": alone,
-        "case(s) were not read twice, since both runs took the same outline or automatic lines; they are left out.": unread,
+        "case(s) are left out, since both runs took the same outline or automatic lines for them.": unread,
         "case(s) are not normalised in one reading or both. Their grey values count only if no case is normalised in"
         " both, and then only where neither reading is.": raw.sum(),
         "case(s) were read on different frames or images.": (a.pixels_id != b.pixels_id).sum(),
