@@ -2,11 +2,12 @@
 
 import signal
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, Literal, TypeVar
 from uuid import uuid4
@@ -23,6 +24,8 @@ Progress = Callable[[str, int, int], None]
 _POLL_SECONDS = 0.1
 _TASKS_A_PROCESS = 40  # a process takes as long to start as this many scans take to measure
 _JOBS_AT_ONCE = 4  # each holds a slide's mask and table
+_CLIENTS: dict[str, Any] = {}
+_CONNECTING = threading.Lock()
 
 
 def _silent(step: str, done: int, total: int) -> None:
@@ -44,7 +47,7 @@ class Workers:
     def map(self, step: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
         """Return each task's result, in order. An interruption does not wait for the tasks in flight."""
         self.progress(step, 0, len(tasks))
-        return self._on_cluster(step, tasks) if self.scheduler else self._on_threads(step, tasks)
+        return self._on_cluster(self.scheduler, step, tasks) if self.scheduler else self._on_threads(step, tasks)
 
     def map_apart(self, step: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
         """Like `map`, for tasks that hold the GIL. If there are enough, they run in other processes."""
@@ -94,20 +97,28 @@ class Workers:
                 self.progress(step, len(finished), len(tasks))
             return list(results.result())
 
-    def _on_cluster(self, step: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
+    def _on_cluster(self, address: str, step: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
         import distributed
 
-        client, batch = _client(self.scheduler), uuid4().hex
-        futures = [client.submit(task, key=f"plaque-{batch}-{index}") for index, task in enumerate(tasks)]
+        client, batch = _client(address), uuid4().hex
+        futures: list[distributed.Future] = []
         try:
-            while (done := sum(future.done() for future in futures)) < len(futures):
-                self.progress(step, done, len(tasks))
+            futures.extend(client.submit(task, key=f"plaque-{batch}-{index}") for index, task in enumerate(tasks))
+            while (states := Counter(future.status for future in futures))["finished"] < len(futures):
+                if states["error"] or states["cancelled"]:
+                    break  # gathering raises it, without waiting for the rest
+                self.progress(step, states["finished"], len(tasks))
                 with suppress(TimeoutError), client.as_current():
                     distributed.wait(futures, _POLL_SECONDS)
             return client.gather(futures)
-        except BaseException:
-            client.cancel(futures)
-            raise
+        except distributed.KilledWorker as error:
+            cause = "every worker that took one of its tasks died, perhaps for lack of memory"
+            raise PlaqueError(f"{step} failed on {address}: {cause}.", "scheduler") from error
+        except (CancelledError, distributed.client.ClosedClientError) as error:
+            raise PlaqueError(f"The Dask scheduler at {address} dropped the work.", "scheduler") from error
+        finally:
+            for future in futures:
+                future.release()  # the scheduler forgets a task that nobody wants
 
 
 def _within(pool: Executor, task: Callable[[], T]) -> T:
@@ -128,8 +139,15 @@ def _processes(count: int) -> Iterator[Executor]:
         pool.shutdown(kill_workers=True)
 
 
-@cache
 def _client(address: str) -> Any:
+    """A client that has lost its scheduler never comes back, and napari outlives many."""
+    with _CONNECTING:
+        if address not in _CLIENTS or _CLIENTS[address].status != "running":
+            _CLIENTS[address] = _connect(address)
+        return _CLIENTS[address]
+
+
+def _connect(address: str) -> Any:
     if not find_spec("distributed"):
         raise PlaqueError('A scheduler needs dask.distributed: install napari-plaque with its "cluster" extra.')
     from distributed import Client
