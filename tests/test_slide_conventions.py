@@ -1,8 +1,12 @@
 """Slides as other programs write them, where that differs from the plain case. The truth is planted."""
 
 import pickle
+import shutil
 import struct
+import tempfile
 from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 
 import imagecodecs
 import numpy as np
@@ -14,7 +18,8 @@ import vendor_files as build
 import zarr
 
 from plaque_core.errors import PlaqueError
-from plaque_core.histology import DEFAULT, open_slide
+from plaque_core.histology import DEFAULT, measure, open_slide, slide_from_array
+from plaque_core.histology.slides.tiff_tiles import TiffTiles
 from plaque_core.histology.slides.windows import Box, read_window
 
 RGB = build.section(256, 384)
@@ -246,3 +251,23 @@ def test_a_scheduler_unpacks_a_level_without_its_file_and_a_worker_names_what_it
     assert level.shape == RGB.shape[:2]
     with pytest.raises(PlaqueError, match=r"slide\.tif does not exist"):
         level.read_tile(0, 0)
+
+
+@pytest.mark.parametrize("disk", ["roomy", "nearly full", "filling up", "absent"])
+def test_lzw_strips_are_decoded_once_where_there_is_room_and_give_the_same_features_anywhere(path, monkeypatch, disk):
+    if disk == "filling up" and not Path("/dev/full").exists():
+        pytest.skip("needs /dev/full")
+    image, decoded, decode = np.tile(RGB, (8, 6, 1)), [], TiffTiles._samples
+    tifffile.imwrite(path, image, compression="lzw", rowsperstrip=64)
+    monkeypatch.setattr(TiffTiles, "_samples", lambda self, index: decoded.append(index) or decode(self, index))
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10 ** (8 if "full" in disk else 12)))
+        patch.setattr(tempfile, "tempdir", str(path.parent / ("none" if disk == "absent" else "")))
+        if disk == "filling up":
+            patch.setattr(tempfile, "TemporaryFile", partial(open, "/dev/full", "r+b"))
+        slide = open_slide(path)
+
+    found, expected = measure(slide), measure(slide_from_array(image))
+
+    assert (sorted(decoded) == list(range(32))) == (disk == "roomy")
+    assert np.array_equal(found.columns["contrast"], expected.columns["contrast"])

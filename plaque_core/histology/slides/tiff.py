@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from tifffile import PHOTOMETRIC, TIFF, TiffFile, TiffFrame, TiffPage, TiffPageSeries
+from tifffile import COMPRESSION, PHOTOMETRIC, TIFF, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.settings import SlideSettings
 from plaque_core.histology.slides.channels import check_channels, check_planes, fluorescence, rgb_order
+from plaque_core.histology.slides.kept import kept
 from plaque_core.histology.slides.slide import (
     Slide,
     believable,
@@ -23,10 +24,11 @@ from plaque_core.histology.slides.slide import (
     same_proportions,
 )
 from plaque_core.histology.slides.stored import SharedFile
-from plaque_core.histology.slides.tiff_colours import check_colours
+from plaque_core.histology.slides.tiff_colours import JPEG_2000, check_colours
 from plaque_core.histology.slides.tiff_tiles import TiffTiles, check_data
 
 _MAX_TAG_UM = 20  # coarser than this, a resolution tag is a screen's or a printer's: 1200 dpi is 21 µm
+_SLOW = (COMPRESSION.LZW, *JPEG_2000)
 _UM_PER_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1000.0, 5: 1.0}
 
 
@@ -60,6 +62,8 @@ def _series(tiff: TiffFile, file: SharedFile, settings: SlideSettings) -> Slide:
         TiffTiles(file, pages, bit_depth).level(downsample_between(full, _shape(pages[0].keyframe)))
         for pages in _pyramid(tiff, series, order)
     )
+    if len(levels) == 1 and series.keyframe.compression in _SLOW and len(series.keyframe.dataoffsets) > 1:
+        levels = (kept(levels[0]),)
     size, source = (None, "none") if settings.pixel_size else _pixel_size(tiff, series, ome.attrib, file.name)
     return Slide(file.name, levels, "tifffile", size, source if size else "none")
 
