@@ -7,7 +7,7 @@ from typing import Any
 from magicgui import widgets
 from psygnal import Signal
 
-from plaque_core.cases import TABLE_SUFFIXES
+from plaque_core.paths import TABLE_SUFFIXES
 from plaque_core.settings import Settings
 
 TABLES = f"Tables (*{' *'.join(TABLE_SUFFIXES)})"

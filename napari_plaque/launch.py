@@ -6,8 +6,8 @@ from typing import Any
 from napari import Viewer
 
 from napari_plaque.runner import reported
-from plaque_core.cases import TABLE_SUFFIXES
 from plaque_core.histology.inputs import first_dicom, is_zarr
+from plaque_core.paths import TABLE_SUFFIXES
 from plaque_core.ultrasound.recognise import is_ultrasound
 from plaque_core.ultrasound.wall.settings import SCANS
 

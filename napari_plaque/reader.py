@@ -12,9 +12,9 @@ from napari_plaque.launch import is_folder_of_slides, is_for_worklist, is_run, o
 from napari_plaque.layers import Analysis, LayerData, Placement, result_layers
 from napari_plaque.ultrasound.images import phantom_layer, scan_layer
 from plaque_core import histology
-from plaque_core.cases import is_dicom
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.inputs import Case
+from plaque_core.paths import is_dicom
 from plaque_core.ultrasound.recognise import is_scan
 
 _NO_LAYER: list[Any] = [(None,)]  # napari's sign for it

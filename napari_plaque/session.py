@@ -1,7 +1,6 @@
 """What the widgets of one viewer share: the chosen image, the settings, and the job in progress."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
@@ -87,14 +86,7 @@ class Session(QObject):
     @property
     def machine(self) -> Callable[["Workers"], "Workers"]:
         """Puts a job's workers where the forms say."""
-        chosen = HistologyMachine().replace(**{name: self.values[name] for name in HistologyMachine.model_fields})
-        return lambda workers: replace(
-            workers, count=chosen.workers or workers.count, scheduler=chosen.scheduler, device=chosen.device
-        )
-
-    @property
-    def busy(self) -> bool:
-        return self._job is not None and self._job.running
+        return HistologyMachine().replace(**{name: self.values[name] for name in HistologyMachine.model_fields}).placed
 
     def set(self, **values: Any) -> None:
         self.values |= values

@@ -17,8 +17,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from plaque_core.cases import check_name, is_file, is_folder
 from plaque_core.errors import NothingAnalysed, PlaqueError, writing_in
+from plaque_core.paths import check_name, is_file, is_folder
 from plaque_core.settings import Settings, check_format
 from plaque_core.tables import write_csv
 

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -80,6 +81,10 @@ class Machine(Settings):
     """Threads to use. By default, one for each core."""
     scheduler: str | None = None
     """Address of a dask.distributed scheduler to run the tasks on."""
+
+    def placed(self, workers: Any) -> Any:
+        """Return `Workers` that run here. Each further field of a subclass is one of theirs."""
+        return replace(workers, count=self.workers or workers.count, **self.model_dump(exclude={"workers"}))
 
 
 class Stored(Settings):

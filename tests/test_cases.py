@@ -5,9 +5,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from plaque_core.cases import distinct_names, read_cases
+from plaque_core.cases import read_cases
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.inputs import find_cases
+from plaque_core.paths import distinct_names
 from plaque_core.tables import carried, write_csv, write_frame
 
 CLEAN = "slide,patient,pixel_size_um,Note\ns/a.svs,007,0.25,é\ns/b.svs,NA,,\n"

@@ -73,8 +73,8 @@ class Canvas:
     def _own(self) -> list[Any]:
         return [layer for layer in self._viewer.layers if layer.metadata.get(ROLE, (None,))[0] == _TOKEN]
 
-    def show_marks(self, marks: "Marks", roles: tuple[Role, ...] = ROLES) -> None:
-        for role in roles:
+    def show_marks(self, marks: "Marks") -> None:
+        for role in ROLES:
             self._fill(role, [outline for area in marks.areas(role) for outline in _vertices(area)])
         self.show_automatic(marks)
 

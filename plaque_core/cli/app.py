@@ -5,24 +5,19 @@ import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
-from plaque_core import __version__, histology, ultrasound
-from plaque_core.cases import check_there
-from plaque_core.cli.classifiers import classifier_demo
+from plaque_core import __version__
+from plaque_core.cli.demo import demo
 from plaque_core.cli.histology import app as histology_app
 from plaque_core.cli.options import Out
-from plaque_core.cli.terminal import Machine, announce, working
+from plaque_core.cli.terminal import announce
 from plaque_core.cli.ultrasound import app as ultrasound_app
-from plaque_core.cli.wall import wall
 from plaque_core.errors import NothingAnalysed, PlaqueError
+from plaque_core.paths import check_there
 from plaque_core.settings import explain
-
-if TYPE_CHECKING:
-    from plaque_core.parallel import Workers
 
 app = App(
     name="plaque",
@@ -34,7 +29,7 @@ app = App(
 )
 app.command(histology_app)
 app.command(ultrasound_app)
-ultrasound_app.command(wall)
+app.command(demo)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -53,33 +48,6 @@ def run(arguments: Sequence[str]) -> int:
     except PermissionError as error:
         print(f"Error: {error.filename} cannot be read: {error.strerror}.", file=sys.stderr)
         return 1
-
-
-@app.command
-def demo(out: Path, /) -> int:
-    """Draw an artery section and carotid scans with known truth, analyse them, and say what to open."""
-    with working(Machine()) as workers:
-        return max(_histology_demo(out, workers), _ultrasound_demo(out, workers), classifier_demo(out, workers))
-
-
-def _histology_demo(out: Path, workers: "Workers") -> int:
-    from plaque_core.histology.phantom import PIXEL_UM, write_sample
-
-    slide = write_sample(out)
-    print(f"Drew {slide} at {PIXEL_UM:g} µm/px, with its true regions beside it.")
-    status = announce(finished := histology.run(slide, out / "histology", workers=workers))
-    print(f"Or explore it in napari: plaque view {finished.folder}")
-    return status
-
-
-def _ultrasound_demo(out: Path, workers: "Workers") -> int:
-    from plaque_core.ultrasound.phantom import write_sample
-
-    table = write_sample(out / "scans")
-    print(f"\nDrew the carotid scans and outlines that {table} lists with their true values.")
-    status = announce(ultrasound.measure(table, out / "ultrasound", workers=workers))
-    print(f"Or redraw the outlines in napari: plaque view {table}")
-    return status
 
 
 @app.command

@@ -1,7 +1,6 @@
 """`plaque histology`."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,7 +8,7 @@ from cyclopts import App, Parameter
 
 from plaque_core import histology
 from plaque_core.cli.options import FLAGS, Out, SettingsFile, layered
-from plaque_core.cli.terminal import Machine, announce, working
+from plaque_core.cli.terminal import perform, working
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.settings import DEFAULT, PRESETS, HistologyMachine, HistologySettings, SlideSettings
 
@@ -34,9 +33,7 @@ def _analysis(name: str, summary: str) -> Callable[..., int]:
         machine: Where = HistologyMachine(),
     ) -> int:
         chosen = layered(PRESETS[preset], settings, flags)
-        with working(machine) as workers:
-            finished = getattr(histology, name)(inputs, out, chosen, replace(workers, device=machine.device))
-        return announce(finished)
+        return perform(lambda workers: getattr(histology, name)(inputs, out, chosen, workers), machine)
 
     return command
 
@@ -59,11 +56,8 @@ def apply(
     machine: Where = HistologyMachine(),
 ) -> int:
     """Put a saved model on other slides, measuring them as its own were."""
-    with working(machine) as workers:
-        finished = histology.apply(
-            model, inputs, out, layered(DEFAULT, settings, flags), replace(workers, device=machine.device)
-        )
-    return announce(finished)
+    chosen = layered(DEFAULT, settings, flags)
+    return perform(lambda workers: histology.apply(model, inputs, out, chosen, workers), machine)
 
 
 @app.command
@@ -79,9 +73,7 @@ def validate(run: Path, /, *, annotations: Path, out: Path | None = None) -> int
     out
         Folder for the results. By default, validation inside the run.
     """
-    with working(Machine()) as workers:
-        finished = histology.validate(run, annotations, out, workers)
-    return announce(finished)
+    return perform(lambda workers: histology.validate(run, annotations, out, workers))
 
 
 @app.command(name="name")
@@ -117,7 +109,7 @@ def name_cluster(
     if not changes:
         raise PlaqueError("Give a name, --colour, --merge-into, --reject or --keep.")
     model = histology.load_model(run).edit(cluster, **changes | ({"merge_into": None} if merge_into == cluster else {}))
-    with working(Machine()) as workers:
+    with working() as workers:
         histology.rename(run, model, workers)
     print(f"Rewrote the maps, tables and report in {run}")
     return 0

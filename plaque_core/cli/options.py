@@ -5,8 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from plaque_core.cli.terminal import Machine
-from plaque_core.settings import S, Settings
+from plaque_core.settings import Machine, S, Settings
 
 Out = Annotated[Path, Parameter(help="Folder for the results.")]
 SettingsFile = Annotated[Path | None, Parameter(help="A settings.toml to start from. Flags override it.")]

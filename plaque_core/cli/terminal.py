@@ -2,9 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from plaque_core.settings import Machine
@@ -20,16 +19,16 @@ class _Errors(logging.Handler):
 
 
 @contextmanager
-def working(machine: Machine) -> Iterator["Workers"]:
+def working(machine: Machine = Machine()) -> Iterator["Workers"]:
     """Show progress, as a bar or in a log as a line for each step, and each input's failure as it happens."""
     from plaque_core.parallel import Workers
 
-    workers, errors = Workers(scheduler=machine.scheduler), _Errors(logging.ERROR)
+    errors = _Errors(logging.ERROR)
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # our own sentence names what it would warn of
     logging.getLogger("plaque").addHandler(errors)
     try:
         with _bar() if sys.stderr.isatty() else _lines() as progress:
-            yield replace(workers, count=machine.workers or workers.count, progress=progress)
+            yield machine.placed(Workers(progress=progress))
     finally:
         logging.getLogger("plaque").removeHandler(errors)
 
@@ -54,6 +53,13 @@ def _lines() -> Iterator["Progress"]:
             print(f"{step}: {done} of {total}", flush=True)
 
     yield progress
+
+
+def perform(job: Callable[["Workers"], "Run"], machine: Machine = Machine()) -> int:
+    """Do one run with its progress shown, say what was written, and return the exit status."""
+    with working(machine) as workers:
+        finished = job(workers)
+    return announce(finished)
 
 
 def announce(run: "Run") -> int:

@@ -7,12 +7,16 @@ from cyclopts import App, Parameter
 
 from plaque_core import ultrasound
 from plaque_core.cli.options import FLAGS, Out, SettingsFile, Where, layered
-from plaque_core.cli.terminal import Machine, announce, working
+from plaque_core.cli.terminal import announce, perform
+from plaque_core.settings import Machine
+from plaque_core.ultrasound.classify.settings import CompareSettings, ImportSettings, PredictSettings, TrainSettings
 from plaque_core.ultrasound.settings import DEFAULT, UltrasoundSettings
+from plaque_core.ultrasound.wall.settings import DEFAULT_RUN, WallRunSettings
 
 app = App(name="ultrasound", help="Sort, measure and classify B-mode carotid scans.")
 
 Inputs = Annotated[list[Path], Parameter(help="Scans, folders of scans, or case tables.")]
+Cases = Annotated[Path, Parameter(help="A case table with the columns image and label, and ideally patient and roi.")]
 
 
 @app.command
@@ -25,9 +29,7 @@ def sort(
     machine: Where = Machine(),
 ) -> int:
     """Turn a scanner's export into a case table, OUT/cases.xlsx. A second run keeps your edits to it."""
-    with working(machine) as workers:
-        finished = ultrasound.sort(export, out, clinical, workers)
-    return announce(finished)
+    return perform(lambda workers: ultrasound.sort(export, out, clinical, workers), machine)
 
 
 @app.command
@@ -42,9 +44,7 @@ def measure(
 ) -> int:
     """Measure the echogenicity, size and texture of outlined plaques, and write tables and a report."""
     chosen = layered(DEFAULT, settings, flags)
-    with working(machine) as workers:
-        finished = ultrasound.measure(inputs, out, chosen, workers)
-    return announce(finished)
+    return perform(lambda workers: ultrasound.measure(inputs, out, chosen, workers), machine)
 
 
 @app.command
@@ -57,3 +57,76 @@ def agreement(
 ) -> int:
     """Compare two readers or two passes by ICC, Bland-Altman, kappa and Dice."""
     return announce(ultrasound.agreement(a, b, out))
+
+
+@app.command
+def wall(
+    inputs: Inputs,
+    /,
+    *,
+    out: Out,
+    settings: SettingsFile = None,
+    flags: Annotated[WallRunSettings | None, FLAGS] = None,
+    machine: Where = Machine(),
+) -> int:
+    """Find the carotid on bare scans, measure its wall and lumen, and suggest plaque outlines."""
+    chosen = layered(DEFAULT_RUN, settings, flags)
+    return perform(lambda workers: ultrasound.wall.measure_walls(inputs, out, chosen, workers), machine)
+
+
+@app.command
+def train(
+    cases: Cases,
+    /,
+    *,
+    out: Out,
+    settings: SettingsFile = None,
+    flags: Annotated[TrainSettings | None, FLAGS] = None,
+    machine: Where = Machine(),
+) -> int:
+    """Cross-validate a classifier by patient, and save it as OUT/model with its held-out scores and a report."""
+    chosen = layered(TrainSettings(), settings, flags)
+    return perform(lambda workers: ultrasound.train(cases, out, chosen, workers), machine)
+
+
+@app.command
+def compare(
+    cases: Cases,
+    /,
+    *,
+    out: Out,
+    settings: SettingsFile = None,
+    flags: Annotated[CompareSettings | None, FLAGS] = None,
+    machine: Where = Machine(),
+) -> int:
+    """Rank classifiers and augmentation levels on the same folds."""
+    chosen = layered(CompareSettings(), settings, flags)
+    return perform(lambda workers: ultrasound.compare(cases, out, chosen, workers), machine)
+
+
+@app.command
+def predict(
+    model: Annotated[Path, Parameter(help="The folder named model that train or import wrote.")],
+    inputs: Inputs,
+    /,
+    *,
+    out: Out,
+    settings: SettingsFile = None,
+    flags: Annotated[PredictSettings | None, FLAGS] = None,
+    machine: Where = Machine(),
+) -> int:
+    """Classify scans with a saved model, and write probabilities and Grad-CAM maps."""
+    chosen = layered(PredictSettings(), settings, flags)
+    return perform(lambda workers: ultrasound.predict(model, inputs, out, chosen, workers), machine)
+
+
+@app.command(name="import")
+def import_classifier(
+    weights: Annotated[Path, Parameter(help="A state dict, as .safetensors, .pt or .pth.")],
+    /,
+    *,
+    out: Out,
+    flags: Annotated[ImportSettings, FLAGS],
+) -> int:
+    """Save a timm model that was trained elsewhere as OUT/model."""
+    return announce(ultrasound.import_classifier(weights, out, flags))

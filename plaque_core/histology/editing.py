@@ -55,8 +55,7 @@ def save(
             write_index(folder, statuses, members)
             if sweep:
                 sweep.write(folder.staging)
-        folder.stage(SETTINGS).write_text(settings.to_toml(), "utf-8")
-        return folder.commit(statuses, None)
+        return folder.conclude(statuses, None, settings)
 
 
 def rename(run: str | Path, model: ClusterModel, workers: Workers = Workers()) -> Run:

@@ -8,7 +8,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from plaque_core.histology.cohort import Member
-from plaque_core.histology.inputs import Case, located, relative_to
+from plaque_core.histology.inputs import Case, relative_to
+from plaque_core.paths import located
 from plaque_core.runs import OutputFolder, Status
 from plaque_core.settings import Settings, Stored
 

@@ -6,20 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from plaque_core.cases import (
-    CLUTTER,
-    MISSING,
-    Inputs,
-    Row,
-    as_paths,
-    distinct_names,
-    is_dicom,
-    is_table,
-    read_cases,
-    spelt_alike,
-)
+from plaque_core.cases import MISSING, Row, read_cases, spelt_alike
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.settings import MeasureSettings, TextureSettings
+from plaque_core.paths import CLUTTER, Inputs, as_paths, distinct_names, is_dicom, is_table, located
 from plaque_core.runs import results_in, signature_of
 from plaque_core.tables import write_csv
 
@@ -173,11 +163,6 @@ def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
 
 def first_dicom(folder: Path) -> Path | None:
     return next(filter(is_dicom, sorted(folder.iterdir())), None) if os.access(folder, os.R_OK) else None
-
-
-def located(path: Path) -> Path:
-    """An absolute path that keeps a link's own name, since a study may name its slides by links."""
-    return path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name
 
 
 def _identity(path: Path) -> object:

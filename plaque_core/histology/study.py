@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from plaque_core import __version__
-from plaque_core.cases import Inputs
 from plaque_core.errors import NothingAnalysed, PlaqueError, writing_in
 from plaque_core.histology.inputs import Case, find_cases, start_table, unlisted
 from plaque_core.histology.settings import DEFAULT, HistologySettings, SlideSettings
 from plaque_core.parallel import Workers
+from plaque_core.paths import Inputs
 from plaque_core.runs import REPORT, OutputFolder, Run, digest, writing
 
 if TYPE_CHECKING:

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from plaque_core.cases import CLUTTER
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.cohort import Member
 from plaque_core.histology.finished import open_run
@@ -12,6 +11,7 @@ from plaque_core.histology.model import ClusterModel
 from plaque_core.histology.reference import Validation, paired, scored
 from plaque_core.outlines import read_outlines
 from plaque_core.parallel import Workers
+from plaque_core.paths import CLUTTER
 from plaque_core.report import Page, Swatch
 from plaque_core.runs import REPORT, OutputFolder, Run, Status, log, results_in, writing
 from plaque_core.tables import shown, write_frame

@@ -1,3 +1,4 @@
+from . import wall as wall
 from .classify.classifier import Classifier as Classifier
 from .classify.classifier import Prediction as Prediction
 from .classify.classifier import load_classifier as load_classifier

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from plaque_core.cases import CLUTTER, check_there, is_dicom, is_folder
+from plaque_core.paths import CLUTTER, check_there, is_dicom, is_folder
 from plaque_core.runs import results_in
 
 PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg")

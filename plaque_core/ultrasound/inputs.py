@@ -8,18 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from plaque_core.cases import (
-    Inputs,
-    Row,
-    as_paths,
-    distinct_names,
-    is_file,
-    is_folder,
-    is_table,
-    read_cases,
-    spelt_alike,
-)
+from plaque_core.cases import Row, read_cases, spelt_alike
 from plaque_core.errors import PlaqueError, writing_in
+from plaque_core.paths import Inputs, as_paths, distinct_names, is_file, is_folder, is_table, located
 from plaque_core.runs import SETTINGS, results_in, signature_of
 from plaque_core.ultrasound.clinical import Clinical, matching, side_of
 from plaque_core.ultrasound.folders import OUTLINES_FOLDER, readers_in, scans_in
@@ -69,8 +60,7 @@ class Case:
 
     @property
     def location(self) -> Path:
-        """An absolute path that keeps a link's own name."""
-        return self.path.absolute().parent.resolve() / self.path.name
+        return located(self.path)
 
     def saved_by(self, reader: str) -> Path:
         """Where the worklist keeps a reader's outlines. They stay with the plaque however it is listed."""

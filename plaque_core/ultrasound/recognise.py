@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from plaque_core.cases import is_dicom, is_table, read_cases
+from plaque_core.cases import read_cases
 from plaque_core.errors import PlaqueError
+from plaque_core.paths import is_dicom, is_table
 from plaque_core.ultrasound.folders import PICTURE_SUFFIXES, scans_in, sop_class
 from plaque_core.ultrasound.inputs import COLUMNS, listed_by
 

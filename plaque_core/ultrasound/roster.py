@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
-from plaque_core.cases import is_file
+from plaque_core.paths import is_file
 from plaque_core.settings import Settings, Stored
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from plaque_core.cases import Inputs
 from plaque_core.parallel import Workers
+from plaque_core.paths import Inputs
 from plaque_core.runs import Run, digest
 from plaque_core.ultrasound.batch import run_cases
 from plaque_core.ultrasound.inputs import RUN_TABLE, Case, find_cases, with_reader

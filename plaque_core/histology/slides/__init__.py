@@ -8,12 +8,12 @@ from uuid import UUID, uuid4
 
 import numpy as np
 
-from plaque_core.cases import is_dicom
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.inputs import first_dicom, is_zarr
 from plaque_core.histology.settings import DEFAULT, SlideSettings
 from plaque_core.histology.slides.arrays import slide_from_array
 from plaque_core.histology.slides.slide import Level, Slide
+from plaque_core.paths import is_dicom
 
 __all__ = ["Slide", "open_slide", "slide_from_array"]
 

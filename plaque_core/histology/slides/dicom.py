@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import pydicom
 from pydicom.filereader import read_partial
 
-from plaque_core.cases import is_dicom
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.settings import SlideSettings
 from plaque_core.histology.slides.dicom_frames import END_OF_FRAMES, frame_level
 from plaque_core.histology.slides.slide import Level, Slide, downsample_between, same_proportions
 from plaque_core.histology.slides.vendors import open_vendor
+from plaque_core.paths import is_dicom
 
 _WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"
 _PER_FRAME_GROUPS, _PIXEL_DATA = 0x5200_9230, 0x7FE0_0010

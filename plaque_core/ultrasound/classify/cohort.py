@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 
 from plaque_core import __version__
-from plaque_core.cases import Inputs
 from plaque_core.errors import PlaqueError
 from plaque_core.learning.folds import assign_folds, groups_of
 from plaque_core.parallel import Workers
+from plaque_core.paths import Inputs
 from plaque_core.runs import OutputFolder, Status, digest, signature_of
 from plaque_core.ultrasound.batch import attempt, statuses_of
 from plaque_core.ultrasound.classify import labels

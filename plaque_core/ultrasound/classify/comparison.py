@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from plaque_core.cases import Inputs
 from plaque_core.errors import PlaqueError
 from plaque_core.learning import ranking
 from plaque_core.learning.metrics import Predictions, evaluate
 from plaque_core.parallel import Workers
+from plaque_core.paths import Inputs
 from plaque_core.report import Page, Picture
 from plaque_core.runs import REPORT, OutputFolder, Run, Status, digest, log, nothing_analysed, writing
 from plaque_core.settings import Stored

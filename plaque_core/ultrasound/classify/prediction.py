@@ -9,12 +9,12 @@ import numpy as np
 from PIL import Image
 
 from plaque_core import __version__
-from plaque_core.cases import Inputs
 from plaque_core.errors import PlaqueError
 from plaque_core.learning.folds import groups_of
 from plaque_core.learning.linear import Linear
 from plaque_core.learning.metrics import Predictions, evaluate
 from plaque_core.parallel import Workers
+from plaque_core.paths import Inputs
 from plaque_core.report import Page, Picture
 from plaque_core.runs import REPORT, STATUS, OutputFolder, Run, Status, digest, signature_of, writing
 from plaque_core.tables import write_frame

@@ -9,10 +9,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from PIL import Image
 
-from plaque_core.cases import Inputs
 from plaque_core.learning.catalogue import RANDOM, SCRATCH
 from plaque_core.learning.metrics import Predictions, evaluate
 from plaque_core.parallel import Workers
+from plaque_core.paths import Inputs
 from plaque_core.report import Page, Picture
 from plaque_core.runs import REPORT, OutputFolder, Run, digest, writing
 from plaque_core.tables import write_csv, write_frame

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from plaque_core.cases import check_there, is_dicom
 from plaque_core.errors import PlaqueError
+from plaque_core.paths import check_there, is_dicom
 from plaque_core.ultrasound.scans.pictures import read_picture
 from plaque_core.ultrasound.scans.scan import Scan, scan_from_array
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pydicom
 from PIL import Image
 
-from plaque_core.cases import is_dicom
+from plaque_core.paths import is_dicom
 from plaque_core.report import Picture
 from plaque_core.ultrasound.batch import Result
 from plaque_core.ultrasound.inputs import Case

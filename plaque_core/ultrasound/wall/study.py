@@ -4,9 +4,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from plaque_core.cases import Inputs, is_file
 from plaque_core.errors import PlaqueError
 from plaque_core.parallel import Workers
+from plaque_core.paths import Inputs, is_file
 from plaque_core.runs import Run, digest, signature_of
 from plaque_core.ultrasound.batch import run_cases
 from plaque_core.ultrasound.folders import OUTLINES_FOLDER, readers_in
