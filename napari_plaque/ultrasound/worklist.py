@@ -9,7 +9,7 @@ from typing import Any
 
 from magicgui.widgets import CheckBox, LineEdit
 from napari import Viewer
-from napari.layers import Image
+from napari.layers import Image, Shapes
 from qtpy.QtGui import QKeySequence, QShortcut
 from qtpy.QtWidgets import QFileDialog, QSpinBox
 from superqt.utils import signals_blocked
@@ -25,11 +25,17 @@ from plaque_core.errors import PlaqueError
 from plaque_core.ultrasound import wall
 from plaque_core.ultrasound.inputs import Case, last_marked, listed_by
 from plaque_core.ultrasound.settings import DEFAULT, UltrasoundSettings
+from plaque_core.ultrasound.wall.settings import WallRunSettings
 
 
 def reader_field() -> LineEdit:
     tooltip = "Each reader's outlines are saved apart. For a second pass, take a second name."
     return LineEdit(label="Reader", value=re.sub(r"\W", "_", getpass.getuser())[:60], tooltip=tooltip)
+
+
+def _warm_up(_: object) -> None:
+    """napari compiles for seconds at its first Shapes layer. Let it do so while the reader looks for a file."""
+    Shapes()
 
 
 class WorklistWidget(Marking):
@@ -39,7 +45,7 @@ class WorklistWidget(Marking):
         self.index = 0
         self.source: Path | None = None
         self._settings, self._others = DEFAULT, ""
-        self._fit = self.timer(100, self.viewer.reset_view)
+        self._fit = self.timer(100, self.canvas.fit)
         self._add_list()
         self.add_marking()
         self.add_buttons(self.tools, suggest_button=("Suggest outlines from the far wall", self.find_plaque))
@@ -49,6 +55,7 @@ class WorklistWidget(Marking):
         self._describe()
         if (image := chosen_image(self.viewer)) is not None and image.visible:
             self.use_image()
+        self.timer(300, lambda: self.cases or self.runner.start(_warm_up, lambda _: None)).start()
 
     def _add_list(self) -> None:
         self.add_buttons(
@@ -101,12 +108,19 @@ class WorklistWidget(Marking):
             source, own = listed_by(path)
             if own:
                 self.form.show_values(dict(own))
+                self.continue_from(own)
             self._settings, self._adopted = self.settings, None
             self._list(source)
             for layer in self.viewer.layers:
                 layer.visible &= ROLE in layer.metadata or not isinstance(layer, Image)
             self._show(last_marked(self.cases))
             self._fit.start()
+
+    def continue_from(self, run: UltrasoundSettings | WallRunSettings) -> None:
+        """Corrections must be saved where that run, if repeated, will look for them."""
+        self.reader.value = run.reader or self.reader.value
+        if run.outlines and run.outlines.is_dir():
+            self.outlines.value = run.outlines
 
     def use_image(self) -> None:
         with reported():
@@ -153,9 +167,7 @@ class WorklistWidget(Marking):
                 self.runner.start(partial(ultrasound.measure, source, folder, settings), self._ran)
 
     def _ran(self, run: Any) -> None:
-        failures = run.failures
-        cause = f" status.csv says why not the others; first: {failures[0].message}" if failures else ""
-        self.summary.setText(f"{run.tally} measured.{cause}")
+        self.summary.setText(f"{run.tally} measured." + " The report says why not the others." * bool(run.failures))
         self.report_button.offer(run.folder)
 
     def _list(self, source: Path) -> None:
@@ -179,7 +191,7 @@ class WorklistWidget(Marking):
             self.show_nothing(str(error))
         else:
             if (reading.marks.shape, reading.scan.aspect) != before:
-                self.viewer.reset_view()
+                self.canvas.fit()
 
     def _settings_edited(self, *_: Any) -> None:
         with reported():
