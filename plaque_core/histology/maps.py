@@ -20,11 +20,11 @@ _MAX_NUMBERED = 30
 
 
 class SlideMaps:
-    """Draws one slide at up to `side` pixels, cropped to its tissue and what was excluded."""
+    """Draws one slide at up to `side` pixels, cropped to its tissue unless the `whole` of it is wanted."""
 
-    def __init__(self, mask: TissueMask, slide: SlideFacts | Slide, side: int) -> None:
+    def __init__(self, mask: TissueMask, slide: SlideFacts | Slide, side: int, *, whole: bool = False) -> None:
         self._mask, self._pixel_um, sections = mask, slide.pixel_size_um, mask.sections
-        marked = (sections.pixels > 0) | mask.excluded
+        marked = (sections.pixels > 0) | whole
         rows, columns = (np.flatnonzero(marked.any(axis=axis)) for axis in (1, 0))
         low, high = (
             np.multiply((rows[0], columns[0]), sections.scale),
@@ -52,7 +52,7 @@ class SlideMaps:
         image, tissue, mask = self._base.copy(), self._sections > 0, self._mask
         excluded = self._drawn(Raster(mask.excluded, mask.sections.scale))
         image.paste("#F0E442", mask=Image.fromarray(excluded * np.uint8(_OPACITY)))
-        edge = (grown(tissue) if max(image.size) > 500 else tissue) & ~shrunk(tissue)
+        edge = (grown(tissue) if max(image.size) > 300 else tissue) & ~shrunk(tissue)
         image.paste("#00A07A", mask=Image.fromarray(edge))
         numbers, first, areas = np.unique(self._sections[::2, ::2], return_index=True, return_counts=True)
         for index in np.argsort(-areas, kind="stable")[:_MAX_NUMBERED]:
