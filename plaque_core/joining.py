@@ -12,7 +12,7 @@ from plaque_core.errors import PlaqueError
 from plaque_core.report import Page, Picture
 from plaque_core.runs import REPORT, Run, Status, writing
 from plaque_core.settings import Settings
-from plaque_core.tables import write_frame
+from plaque_core.tables import some, write_frame
 from plaque_core.ultrasound.clinical import side_of
 from plaque_core.ultrasound.comparisons import correlate
 from plaque_core.ultrasound.plaque import MEASURES
@@ -45,6 +45,7 @@ def join(histology: str | Path, ultrasound: str | Path | Sequence[str | Path], o
         raise PlaqueError(f"{histology} and {runs[0]} share no patient and side: their ids differ, {cause}.")
     table = shares.join(means, how="outer").sort_index().reset_index()
     table.insert(0, "patient", table.pop("key").map(pd.concat([slides, *scans]).groupby("key").patient.first()))
+    warnings += _unmatched(table, list(shares), measures)
     percents = [name for name in shares if name.endswith("_percent")]
     found = correlate(table.assign(image=""), measures, table[percents]).query("against in @percents")
     names = {f"cluster_{n:g}_percent": name for n, name in slides.groupby("cluster").cluster_name.first().items()}
@@ -120,6 +121,15 @@ def _composition(slides: pd.DataFrame) -> pd.DataFrame:
         ],
         axis=1,
     )
+
+
+def _unmatched(table: pd.DataFrame, *columns: list[str]) -> list[str]:
+    """Name the arteries that one modality lacks, since a mistyped id looks just like a missing scan."""
+    lone = {}
+    for modality, others in zip(("ultrasound", "histology"), columns, strict=True):
+        rows = table[table[others].isna().all(axis=1)]
+        lone[modality] = (rows.patient + " " + rows.side).str.strip().tolist()
+    return [f"Only in {modality}: {some(names)}." for modality, names in lone.items() if names]
 
 
 def _page(table: pd.DataFrame, found: pd.DataFrame, counts: str, warnings: list[str]) -> Page:

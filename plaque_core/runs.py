@@ -73,6 +73,8 @@ class OutputFolder:
         self.path, self.staging, self.work = path, path / _PRIVATE / "staging", path / _PRIVATE / "work"
         self.precious: list[str] = []
         """Results that a commit must set aside instead of replacing."""
+        self.outdated: list[str] = []
+        """Results of a run inside this folder that the staged ones make untrue."""
         self._ledger_path = path / _PRIVATE / "ledger.json"
         try:
             ledger = json.loads(self._ledger_path.read_text("utf-8")) if self._ledger_path.exists() else {}
@@ -125,7 +127,7 @@ class OutputFolder:
         staged = {file.relative_to(self.staging).as_posix(): [checksum(file)] for file in files}
         self.reserve(list(staged))
         edited = [name for name in staged if name in self.files and (name in self.precious or not self._intact(name))]
-        stale = [name for name in self.files if name not in staged] if replace else []
+        stale = [name for name in (*self.files, *self.outdated) if name not in staged] if replace else []
         self._set_aside(edited + stale)
         kept = {name: sums for name, sums in self.files.items() if name not in stale}
         self._record(kept | {name: kept.get(name, []) + sums for name, sums in staged.items()}, None, [])

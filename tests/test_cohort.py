@@ -78,6 +78,10 @@ def test_tables_give_the_planted_shares_by_slide_and_patient(finished):
     assert rough(finished / "sections.csv", "slide").area_mm2.equals(slides.area_mm2)
 
 
+def test_the_methods_paragraph_gives_the_groups_and_their_test(finished):
+    assert "(high, n = 3 and low, n = 3) were compared" in (finished / "report.html").read_text("utf-8")
+
+
 def test_groups_are_compared_by_patient(finished):
     groups = rough(finished / "groups.csv", "group")
 

@@ -44,6 +44,7 @@ def test_arteries_are_matched_pooled_and_correlated_by_patient(tmp_path):
     found = table(run.folder / "correlations.csv").set_index("cluster_name").loc["$Core$"]
     assert (found.patients, found.rho, found.p) == pytest.approx((12, *stats.spearmanr(percent, gsm)))
     assert "12 of 13 arteries" in run.statuses[0].message and "1 scan(s) are not" in run.statuses[0].message
+    assert "Only in ultrasound: 007 right, P03 right. Only in histology: 7 right." in run.statuses[0].message
     assert "<b>Cap" not in (run.folder / "report.html").read_text()
 
 

@@ -1,13 +1,17 @@
 """A study from its first check to another machine: contact sheet, masks of the user's own, and moved folders."""
 
 import os
+import re
+import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 import tifffile
 from PIL import Image
-from planted import case_table, glass, stained, table, two_textures, write
+from planted import case_table, glass, outlines, stained, table, two_textures, write
 
 from plaque_core import histology
 from plaque_core.cli.app import run as main
@@ -103,18 +107,22 @@ def test_a_check_shows_masks_failures_and_forgotten_files(slide, tmp_path, capsy
     assert (status, found.tolist()) == (1, pytest.approx([0.32, 0.16, 2]))
     report = (tmp_path / "out/report.html").read_text("utf-8")
     assert report.count("<img") == 2
+    with pytest.raises(PlaqueError, match="a model is made by plaque histology run"):
+        histology.load_model(tmp_path / "out")
     for text in (report, capsys.readouterr().out):
         assert "1 slide file(s) are not in the case table" in text and "forgotten.tif" in text
 
 
 def test_a_check_of_a_folder_starts_a_case_table_that_stays_the_users(slide, tmp_path):
-    started = histology.check(slide.parent, tmp_path / "out").folder / "cases.csv"
-    started.write_text(filled := started.read_text().replace("a.tif,", "a.tif,007"))
+    started = histology.check(slide.parent, tmp_path / "out").folder / "cases.xlsx"
+    book = openpyxl.load_workbook(started)
+    book.active["B2"] = "007"
+    book.save(started)
 
     histology.check(slide.parent, tmp_path / "out", DEFAULT.replace(mask="otsu"))
 
     (case,) = find_cases(started)
-    assert (case.location, case.patient, started.read_text()) == (slide, "007", filled)
+    assert (case.location, case.patient, book.active["B2"].number_format) == (slide, "007", "@")
 
 
 def correct(case, tissue):
@@ -200,3 +208,24 @@ def test_a_cluster_that_is_the_tissues_rim_is_called_so(tmp_path):
     assert stain[0] > stain[1] + 50 and overlay[2] > overlay[0] + 50  # pink, and the first cluster's blue
     with pytest.raises(PlaqueError, match="holds the run that this model was fitted on"):
         histology.apply(out, tmp_path / "a.tif", out)
+
+
+@pytest.mark.parametrize("page", ["histology.md", "cohorts.md"])
+def test_the_tutorials_work_as_typed(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for seed, name in enumerate(["slide.svs", "slides/a.tif", "slides/b.tif", "pilot/a.tif", "later-slides/c.tif"]):
+        write(tmp_path / name, two_textures(2 + seed, seed))
+    outlines(tmp_path / "outlines/a.geojson", ("Rough", 100, 100, 250, 400), ("Smooth", 250, 100, 500, 400))
+    text = (Path(__file__).parents[1] / "docs" / page).read_text("utf-8")
+    commands = [shlex.split(line, comments=True) for line in re.findall(r"^plaque (histology .*)", text, re.MULTILINE)]
+
+    for command in commands:
+        assert main(command) == 0, command
+        if "slides" in command:
+            book = openpyxl.load_workbook("check/cases.xlsx")
+            book.active["B2"], book.active["B3"] = "007", "008"
+            book.save("check/cases.xlsx")
+    for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(code, {})
+    named = re.findall(r"`((?:check|study|results)/[\w./]+)`", text)
+    assert named and all(Path(name).exists() for name in named)

@@ -92,3 +92,14 @@ def test_outlines_find_their_slide_by_the_names_that_people_and_qupath_give(name
     members = [SimpleNamespace(case=case) for case in find_cases(["s0.ome.tif", "s01.ome.tif"])]
 
     assert _owners(Path(f"{name}.geojson"), members, lone=False) == members[:1]
+
+
+def test_a_validation_outlasts_a_new_name_but_not_other_clusters(run, tmp_path):
+    drawn = outlines(tmp_path / "a.geojson", ("Rough", 100, 100, 200, 400), ("Smooth", 200, 100, 500, 400))
+    scores = histology.validate(run, drawn).folder / "validation.csv"
+
+    histology.rename(run, histology.load_model(run).edit(2, name="Rough"))
+    assert scores.exists()
+    histology.rename(run, histology.load_model(run).edit(2, merge_into=1))
+    assert not scores.exists() and (run / "superseded/1/validation/validation.csv").exists()
+    assert table(histology.validate(run, drawn).folder / "validation.csv").ari[0] == 0

@@ -389,7 +389,9 @@ def test_a_batch_is_run_stepped_through_and_named(window, tmp_path):
     assert window.viewer.scene.camera.center[-2:] == pytest.approx((2 * (patch.y + 24.5), 2 * (patch.x + 24.5)))
     assert window.layer("clusters").features.name.tolist() == ["Cluster 1 (rejected)", "2 Rough"]
 
+    assert "until you write them" in names.summary.text()
     window.press(NAMES, "store")
+    assert names.summary.text() == ""
     assert table(tmp_path / "out/patients.csv")[["cluster_name", "percent"]].to_numpy().tolist() == [["Rough", 100]] * 2
     save(window, tmp_path / "out")
     assert "holds a run of 3 slides" in window.errors[0]

@@ -87,6 +87,8 @@ class MaskWidget(Panel):
             if steps.pixel_size_um
             else "The pixel size is unknown: enter it to get mm²."
         )
+        if steps.case and steps.case.table and steps.pixel_size_um is None:
+            size = "The pixel size is unknown: give it in the case table, as pixel_size_um."
         left_out = [f"Yellow is left out: {mask.excluded_share:.1%} of the mask."] * bool(mask.excluded.any())
         state = ["Undo all strokes to find the tissue afresh."] * (SAVED_NOTE in mask.notes)
         state += ["Batch and the commands use these changes once you save the mask."] * steps.has_unsaved_mask

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -92,6 +93,15 @@ def _thumbnail(image: Any) -> QPushButton:
     button.setIconSize(QSize(_THUMBNAIL, _THUMBNAIL))
     button.setStyleSheet("padding: 1px")
     return button
+
+
+def _advice(found: Any) -> str:
+    if not (found and found.run):
+        return "4 Save keeps the names with the model." if found else "Find clusters first."
+    with suppress(PlaqueError):
+        if histology.load_model(found.run) == found.model:
+            return ""
+    return "These changes are in no table until you write them into the run."
 
 
 class NamesWidget(Panel):
@@ -198,9 +208,7 @@ class NamesWidget(Panel):
         self._show_validation(found)
         for button in (self.store_button, self.validate_button):
             button.setVisible(bool(found and found.run))
-        self.summary.setText(
-            "Find clusters first." if not found else "" if found.run else "4 Save keeps the names with the model."
-        )
+        self.summary.setText(_advice(found))
         self.summary.setVisible(bool(self.summary.text()))
         if (found.gallery if found else None) is not self._gallery:
             self._gallery = found.gallery if found else None

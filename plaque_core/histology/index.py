@@ -13,6 +13,7 @@ from plaque_core.runs import OutputFolder, Status
 from plaque_core.settings import Settings, Stored
 
 INDEX, MODEL, CLUSTERING, GALLERY = "run.json", "model.json", "clustering.json", "gallery.png"
+VALIDATION = "validation"
 
 
 class Typical(Settings):

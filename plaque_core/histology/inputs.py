@@ -23,7 +23,7 @@ from plaque_core.cases import (
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.settings import MeasureSettings, TextureSettings
 from plaque_core.runs import results_in, signature_of
-from plaque_core.tables import write_csv
+from plaque_core.tables import write_workbook
 
 SLIDE_SUFFIXES = (
     ".svs", ".ndpi", ".scn", ".mrxs", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".avs",
@@ -129,8 +129,8 @@ def unlisted(cases: Sequence[Case]) -> list[Path]:
 
 def start_table(path: Path, cases: Sequence[Case]) -> None:
     """Write a case table that lists the slides, for a person to fill in."""
-    header = ["slide", "patient", "side", "group", "pixel_size_um", "exclude"]
-    write_csv(path, header, [[relative_to(case.location, path.parent), *[""] * 5] for case in cases])
+    rows = [{"slide": relative_to(case.location, path.parent)} for case in cases]
+    write_workbook(path, ["slide", "patient", "side", "group", "pixel_size_um", "exclude"], rows)
 
 
 def relative_to(path: Path, folder: Path) -> str:

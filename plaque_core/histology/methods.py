@@ -1,6 +1,7 @@
 """The methods paragraph, written from what a run really did."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from plaque_core import __version__
 from plaque_core.histology.clustering import MIXTURE_SAMPLE, SILHOUETTE_SAMPLE
@@ -9,6 +10,9 @@ from plaque_core.histology.scores import Clustering
 from plaque_core.histology.settings import STAIN_FEATURES, ClusterSettings, HistologySettings
 from plaque_core.histology.stored import SlideRecord
 from plaque_core.learning.catalogue import architecture_of
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 METHOD_NAMES = {"kmeans": "k-means", "gmm": "a Gaussian mixture with full covariances"}
 _STAINS = {
@@ -74,7 +78,7 @@ def clustering_sentences(model: ClusterModel, found: Clustering | None) -> str:
         settings = found.settings
         fitted = f"all {found.patches:,} patches"
         if found.fitted_on < found.patches:
-            fitted = f"a sample of {found.fitted_on:,} of the {found.patches:,} patches, balanced by patient"
+            fitted = f"a sample of {found.fitted_on:,} of the {found.patches:,} patches, balanced by patient,"
         choice = "set by the user"
         if settings.k == "auto":
             choice = f"the elbow of the root within-cluster sum of squares over k = 1 to {found.curve[-1].k}"
@@ -100,6 +104,17 @@ def clustering_sentences(model: ClusterModel, found: Clustering | None) -> str:
         text += f" Cluster {number} was merged into cluster {cluster.merge_into}." if cluster.merge_into else ""
         text += f" Cluster {number} was rejected and left out of all areas." if cluster.rejected else ""
     return text + " Areas count the tissue within each patch, and percentages are of all analysed tissue."
+
+
+def group_sentences(groups: "pd.DataFrame | None") -> list[str]:
+    """Describe the test in `groups.csv`, if there is one."""
+    if groups is None or groups.group.nunique() < 2:
+        return []
+    sizes = _listed(f"{name}, n = {count}" for name, count in groups.groupby("group").patients.max().items())
+    return [
+        f"Each patient's slides were pooled by area, and the groups ({sizes}) were compared with the patient as the "
+        f"unit by {groups.test.iloc[0]} tests, Holm-corrected over the clusters."
+    ]
 
 
 def sweep_sentences(settings: HistologySettings) -> str:

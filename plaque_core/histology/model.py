@@ -1,5 +1,6 @@
 """The cluster model: all that is needed to put the same clusters on another slide."""
 
+import os
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -193,4 +194,7 @@ def unnamed(k: int) -> dict[int, Cluster]:
 
 def load_model(path: str | Path) -> ClusterModel:
     """Read `model.json`, given that file or the run that holds it."""
-    return ClusterModel.read(Path(path) / "model.json" if Path(path).is_dir() else path)
+    file = Path(path) / "model.json" if Path(path).is_dir() else Path(path)
+    if not os.path.lexists(file):
+        raise PlaqueError(f"{file} does not exist; a model is made by plaque histology run.", "missing")
+    return ClusterModel.read(file)

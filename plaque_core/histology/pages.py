@@ -16,7 +16,7 @@ from plaque_core.histology.scores import Clustering, Stability
 from plaque_core.histology.sizes import Sweep
 from plaque_core.report import Bar, Page, Picture, Swatch
 from plaque_core.runs import Status
-from plaque_core.tables import shown
+from plaque_core.tables import shown, some
 
 _MOST_GROUPS = 6
 _MASK_KEY = "Tissue is outlined in green, and ink, marks and areas left out by hand are yellow."
@@ -52,7 +52,7 @@ def add_problems(
         for note in own:
             shared = f"{INK_NOTE}." if note.startswith(INK_NOTE) and len(notes) > 1 else note  # areas are in a table
             affected.setdefault(shared, []).append(name)
-    said = [note if len(statuses) == 1 else f"{_some(names)}: {note}" for note, names in affected.items()]
+    said = [note if len(statuses) == 1 else f"{some(names)}: {note}" for note, names in affected.items()]
     failures = [row for row in statuses if not row.ok]
     page.warnings(
         [f"{len(failures)} of {len(statuses)} inputs failed and {fate}."] * bool(failures) + [*said, *warnings]
@@ -233,7 +233,7 @@ def _groups(page: Page, results: Results, model: ClusterModel) -> None:
         "has slides in more than one group": results.split_patients,
         "has no group": sorted({*ungrouped} - {*results.split_patients}),
     }
-    page.warnings([f"Left out, as the patient {cause}: {_some(names)}." for cause, names in causes.items() if names])
+    page.warnings([f"Left out, as the patient {cause}: {some(names)}." for cause, names in causes.items() if names])
     if table.group.nunique() < 2:
         page.text("There are fewer than two groups, so nothing is tested.")
     else:
@@ -254,7 +254,3 @@ def _frame(page: Page, table: pd.DataFrame, titles: dict[str, str]) -> None:
 
 def _swatch(model: ClusterModel, number: int) -> Swatch:
     return Swatch(model.label(number), model.clusters[number].colour)
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

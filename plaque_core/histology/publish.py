@@ -11,7 +11,7 @@ from plaque_core.histology import methods, pages
 from plaque_core.histology.areas import feature_statistics
 from plaque_core.histology.cohort import Member
 from plaque_core.histology.gallery import draw_gallery
-from plaque_core.histology.index import CLUSTERING, GALLERY, MODEL, Typical, write_index
+from plaque_core.histology.index import CLUSTERING, GALLERY, MODEL, VALIDATION, Typical, write_index
 from plaque_core.histology.model import ClusterModel, load_model, unnamed
 from plaque_core.histology.results import write_results
 from plaque_core.histology.sampling import draw
@@ -63,7 +63,8 @@ def publish_clusters(
     if sweep:
         sweep.write(folder.staging)
         pages.add_sweep(page, sweep)
-    pages.add_methods(page, members, methods.clustering_sentences(model, clustering))
+    tests = methods.group_sentences(results.tables.get("groups"))
+    pages.add_methods(page, members, methods.clustering_sentences(model, clustering), *tests)
     page.write(folder.stage(REPORT))
 
 
@@ -93,8 +94,17 @@ def _from_slides(patches: Sequence[Typical], members: list[Member]) -> Image.Ima
 
 
 def _protect_decisions(folder: OutputFolder, model: ClusterModel) -> None:
-    """A model that someone has named cannot be recomputed, so it is set aside and not replaced."""
+    """A model that someone has named cannot be recomputed, so it is set aside and not replaced.
+
+    So is a validation of other clusters, which would otherwise pass for that of these.
+    """
     with suppress(PlaqueError):
         earlier = load_model(folder.path)
         if earlier.clusters != unnamed(earlier.k) and not earlier.same_clusters(model):
             folder.precious.append(MODEL)
+        if not (earlier.same_clusters(model) and _merges(earlier) == _merges(model)):
+            folder.outdated += [f"{VALIDATION}/{name}" for name in OutputFolder(folder.path / VALIDATION).files]
+
+
+def _merges(model: ClusterModel) -> list[int | None]:
+    return [cluster.merge_into for cluster in model.clusters.values()]

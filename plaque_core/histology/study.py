@@ -27,7 +27,7 @@ _CLUSTER_FILES = (REPORT, "model.json", "gallery.png", *(f"{name}.csv" for name 
 
 def check(inputs: Inputs, out: str | Path, settings: HistologySettings = DEFAULT, workers: Workers = Workers()) -> Run:
     """Open and mask every slide, and write a contact sheet. Slides given without a case table get one to fill in."""
-    cases, table = find_cases(inputs), Path(out) / "cases.csv"
+    cases, table = find_cases(inputs), Path(out) / "cases.xlsx"
     others = unlisted(cases)
     notes = [f"{len(others)} slide file(s) are not in the case table: {', '.join(map(str, others))}."] * bool(others)
 

@@ -8,6 +8,7 @@ from plaque_core.cases import CLUTTER
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.cohort import Member
 from plaque_core.histology.finished import open_run
+from plaque_core.histology.index import VALIDATION
 from plaque_core.histology.model import ClusterModel
 from plaque_core.histology.reference import Validation, paired, scored
 from plaque_core.outlines import read_outlines
@@ -26,7 +27,7 @@ def validate(
 
     The results go to `out`, by default the folder `validation` inside the run.
     """
-    finished, out = open_run(run), Path(out or Path(run) / "validation")
+    finished, out = open_run(run), Path(out or Path(run) / VALIDATION)
     if finished.model is None:
         raise PlaqueError(f"{run} has no clusters to score; it must come from run or apply.")
     if out.resolve() == finished.folder.resolve():

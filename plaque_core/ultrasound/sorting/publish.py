@@ -6,13 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import openpyxl
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-
 from plaque_core.cases import Row, read_cases
 from plaque_core.report import Page
 from plaque_core.runs import REPORT, OutputFolder, Status
-from plaque_core.tables import write_csv
+from plaque_core.tables import write_csv, write_workbook
 from plaque_core.ultrasound.clinical import Clinical, matching, side_of
 from plaque_core.ultrasound.folders import natural
 from plaque_core.ultrasound.inputs import COLUMNS, SORTED_TABLE, Case, is_skipped, route
@@ -31,7 +28,7 @@ def publish(folder: OutputFolder, done: Done, statuses: Sequence[Status], export
     rows = _merged(folder, _listed(done, export, sheet))
     if sheet:
         rows = [row | {"clinical_table": route(folder.path.resolve(), sheet.path.resolve())} for row in rows]
-    _write_table(folder.stage(SORTED_TABLE), rows)
+    write_workbook(folder.stage(SORTED_TABLE), _HEADER, rows)
     numbered = [Row(folder.path / SORTED_TABLE, number, row) for number, row in enumerate(rows, 2)]
     used = [row for row in numbered if not is_skipped(row)]
     if sheet is None and (path := next(filter(None, (row.path("clinical_table") for row in used)), None)):
@@ -87,20 +84,6 @@ def _merged(folder: OutputFolder, fresh: list[Cells]) -> list[Cells]:
     known = {row["image"] for row in earlier} | {row.input for row in folder.statuses if row.ok}
     kept = [row | {"patient": row.get("patient") or patients.get(row["image"], "")} for row in earlier]
     return kept + [row for row in fresh if row["image"] not in known]
-
-
-def _write_table(path: Path, rows: list[Cells]) -> None:
-    """Every cell is text, so that Excel keeps 007 as it is, and runs no formula."""
-    book, header = openpyxl.Workbook(), list(dict.fromkeys([*_HEADER, *(name for row in rows for name in row)]))
-    sheet = book.worksheets[0]
-    for column, name in enumerate(header, 1):
-        texts = [name, *(row.get(name, "") for row in rows)]
-        for number, text in enumerate(texts, 1):
-            cell = sheet.cell(number, column, ILLEGAL_CHARACTERS_RE.sub("?", text) or None)
-            cell.data_type, cell.number_format = "s", "@"
-        sheet.column_dimensions[cell.column_letter].width = min(max(map(len, texts)) + 3, 70)
-    sheet.freeze_panes = "B2"
-    book.save(path)
 
 
 def _gaps(rows: list[Row], sheet: Clinical | None) -> Iterator[tuple[str, str, str, str]]:
