@@ -6,6 +6,7 @@ from skimage.filters import threshold_otsu
 
 from plaque_core.errors import PlaqueError
 from plaque_core.histology import DEFAULT, PAPER, find_tissue, measure, slide_from_array
+from plaque_core.histology.areas import mask_summary
 from plaque_core.histology.morphology import filled, grown, numbered, shrunk
 from plaque_core.histology.threshold import otsu
 
@@ -165,3 +166,12 @@ def test_a_pale_pink_core_stays_where_the_light_is_brighter_than_on_most_of_the_
     mask = find_tissue(slide_from_array(lit, pixel_size_um=2)).sections.sample(*map(np.arange, shape)) > 0
 
     assert mask[core].mean() > 0.95 and mask[~section].mean() < 0.01
+
+
+def test_tissue_is_never_larger_than_its_image():
+    """The mask's last row and column of 8 µm cells overhang this one."""
+    slide = slide_from_array(np.random.default_rng(0).integers(60, 200, (1201, 1201, 3), np.uint8), pixel_size_um=1)
+
+    summary = mask_summary(find_tissue(slide, DEFAULT.replace(mask="none")), slide)
+
+    assert summary["tissue_area_mm2"] == pytest.approx(1.201**2)

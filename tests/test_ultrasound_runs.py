@@ -348,13 +348,14 @@ def test_agreement_between_two_readers(table, out, tmp_path, unreported):
 
 def test_agreement_finds_one_side_of_a_dual_screen_whatever_else_the_table_holds(table, tmp_path, unreported):
     cells = {"L": "masks/roi.png,oval", "R": "masks/adventitia.png,flat"}
-    for reading in ("LR", "R"):
+    for reading in ("LR", "R", "L"):
         rows = [f"scans/a.png,{n},{cells[n]},ann,7" for n in reading]
         table.write_text("\n".join(["image,side,roi,shape_seen,Reader,GSM", *rows]))
         assert command("measure", table, "--out", tmp_path / reading, *QUICK) == 0
 
     assert command("agreement", tmp_path / "LR", tmp_path / "R", "--out", tmp_path / "both") == 0
     assert results(tmp_path / "both", "pairs")[["gsm_a", "gsm_b"]].values.tolist() == [[95, 95]]
+    assert command("agreement", tmp_path / "L", tmp_path / "R", "--out", tmp_path / "neither") == 1
 
 
 def test_icc_on_the_table_of_shrout_and_fleiss():

@@ -152,14 +152,16 @@ def test_saved_corrections_replace_the_automatic_lines(scan, out, capsys):
 
 def test_agreement_on_walls_counts_only_the_scans_that_a_reader_traced(phantom, scan, tmp_path):
     picture(scan.with_name("b.png"), phantom.grey)
+    (tmp_path / "cases.csv").write_text(f"image,gsm\n{scan},20\n{scan.with_name('b.png')},30")
     tracing = Tracing.of(find_artery(open_scan(scan)))
     near, li, ma = tracing.lines
     for reader, lower in (("ann", 2), ("bob", 0)):
         lines = [near, li, [(x, y + lower) for x, y in ma]]
         tracing.replace(lines=lines).save(tracing_file(find_cases(scan)[0], reader))
-        command("wall", scan.parent, "--pixel-size", 0.06, "--reader", reader, "--out", tmp_path / reader)
+        command("wall", tmp_path / "cases.csv", "--pixel-size", 0.06, "--reader", reader, "--out", tmp_path / reader)
 
     assert command("agreement", tmp_path / "ann", tmp_path / "bob", "--out", tmp_path / "both") == 0
 
     imt = results(tmp_path / "both", "agreement").set_index("measure").loc["imt_mean_mm"]
     assert (imt.cases, imt.bias) == pytest.approx((1, 0.12), abs=0.005)
+    assert "gsm" not in results(tmp_path / "both", "agreement").measure.tolist()

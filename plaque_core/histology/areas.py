@@ -63,10 +63,10 @@ def mask_summary(mask: TissueMask, slide: SlideFacts | Slide) -> dict[str, objec
     gaps = numbered(np.pad(sections.pixels == 0, 1, constant_values=True), 0, diagonals=False)
     parts = {"tissue": sections.pixels, "excluded": mask.excluded}
     parts["enclosed_empty"] = (gaps[1:-1, 1:-1] > 1) & ~mask.excluded
-    cell_mm2 = math.prod(sections.scale) * pixel_mm2(slide.pixel_size_um)
+    cell, whole, mm2 = math.prod(sections.scale), math.prod(slide.shape), pixel_mm2(slide.pixel_size_um)
     return {
         "sections": int(sections.pixels.max()),
-        **{f"{name}_area_mm2": np.count_nonzero(part) * cell_mm2 for name, part in parts.items()},
+        **{f"{name}_area_mm2": min(np.count_nonzero(part) * cell, whole) * mm2 for name, part in parts.items()},
         "excluded_percent": 100 * mask.excluded_share,
         "threshold": np.nan if mask.threshold is None else mask.threshold,
         "pixel_size_um": slide.pixel_size_um or np.nan,

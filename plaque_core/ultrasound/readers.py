@@ -12,6 +12,7 @@ from plaque_core.runs import REPORT, OutputFolder, Run, Status, writing
 from plaque_core.settings import Settings
 from plaque_core.tables import shown, write_frame
 from plaque_core.ultrasound import figures, reliability
+from plaque_core.ultrasound.clinical import side_of
 from plaque_core.ultrasound.marks import Marks
 from plaque_core.ultrasound.plaque import CATEGORIES, COLUMNS, MEASURES
 from plaque_core.ultrasound.publish import MEASUREMENTS
@@ -82,12 +83,12 @@ def _table_of(run: Path) -> Path:
 def _read(path: Path) -> pd.DataFrame:
     rows = read_cases(path, (*_TEXT, *COLUMNS, *READ), results=True)
     header = list(rows[0].cells)
-    ours = header[header.index("pixels_id") :] if "pixels_id" in header else header  # a case table's columns come first
-    numeric = [name for name in ours if _is_measure(name)]
+    carried = max((header.index(name) for name in ("pixels_id", "traced_by") if name in header), default=0)
+    numeric = [name for name in header[carried:] if _is_measure(name)]  # a case table's columns come first
     if not numeric:
         raise PlaqueError(f"{path} holds no measurements; run plaque ultrasound measure on it first.")
     text = pd.DataFrame([{name: row.cells.get(name, "") for name in _TEXT} for row in rows])
-    text["normalised"] = text.normalised.str.casefold()
+    text = text.assign(normalised=text.normalised.str.casefold(), side=text.side.map(side_of))
     return text.join(pd.DataFrame([[row.number_in(name) for name in numeric] for row in rows], None, numeric, float))
 
 
@@ -101,7 +102,9 @@ def _matched(a: pd.DataFrame, b: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFra
     keys = [[scan, "plaque", *side] for scan in ("image", "pixels_id") for side in ([], ["side"])]
     for key in (*keys, ["name"]):
         left, right = (t.loc[t[key[0]] != "", key].drop_duplicates(keep=False).reset_index() for t in (a, b))
-        matches.append(left.merge(right, on=key))
+        pairs = left.merge(right, on=key)
+        one, other = a.side[pairs.index_x].to_numpy(), b.side[pairs.index_y].to_numpy()
+        matches.append(pairs[(one == other) | (one == "") | (other == "")])
     best = max(matches, key=len)
     return a.loc[best.index_x].reset_index(drop=True), b.loc[best.index_y].reset_index(drop=True)
 
