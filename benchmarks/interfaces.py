@@ -12,10 +12,10 @@ from pathlib import Path
 from timing import Bench, process
 
 STUDIES = {
-    "slide": ["features", "run", "apply", "sweep", "validate", "name"],
-    "cohort": ["run", "apply", "validate", "name"],
+    "slide": ["check", "features", "run", "apply", "sweep", "validate", "name"],
+    "cohort": ["check", "run", "apply", "validate", "name"],
     "scan": ["measure", "wall"],
-    "scans": ["measure", "wall", "agreement", "join", "train", "predict", "compare"],
+    "scans": ["sort", "measure", "wall", "agreement", "join", "train", "predict", "compare"],
 }
 SIZES, INTERFACES = ["small", "usual", "large"], ["api", "command", "widget"]
 RIVALS = ["svm", "resnet18"]
@@ -25,12 +25,14 @@ def command(feature, cases, runs):
     """The words after `plaque`. Earlier features have left their results in `runs`, each under its name."""
     out, models = ["--out", runs / feature], ["--models", *RIVALS, "--augment", 1]
     return {
+        "check": ["histology", "check", cases, *out],
         "features": ["histology", "features", cases, *out],
         "run": ["histology", "run", cases, *out],
         "apply": ["histology", "apply", runs / "run", cases, *out],
         "sweep": ["histology", "sweep", cases, *out],
         "validate": ["histology", "validate", runs / "run", "--annotations", cases.parent],
         "name": ["histology", "name", runs / "run", 1, f"named at {time.time()}"],
+        "sort": ["ultrasound", "sort", cases.parent, *out],
         "measure": ["ultrasound", "measure", cases, *out],
         "wall": ["ultrasound", "wall", cases, *out],
         "agreement": ["ultrasound", "agreement", runs / "measure", runs / "second", *out],
@@ -52,12 +54,14 @@ def api(feature, cases, runs):
 
     out, run = runs / feature, runs / "run"
     return {
+        "check": lambda: histology.check(cases, out),
         "features": lambda: histology.features(cases, out),
         "run": lambda: histology.run(cases, out),
         "apply": lambda: histology.apply(run, cases, out),
         "sweep": lambda: histology.sweep(cases, out),
         "validate": lambda: histology.validate(run, cases.parent),
         "name": lambda: histology.rename(run, histology.load_model(run).edit(1, name=f"named at {time.time()}")),
+        "sort": lambda: ultrasound.sort(cases.parent, out),
         "measure": lambda: ultrasound.measure(cases, out),
         "wall": lambda: wall.measure_walls(cases, out),
         "agreement": lambda: ultrasound.agreement(runs / "measure", runs / "second", out),
@@ -84,12 +88,14 @@ def widget(feature, cases, runs):
     if feature == "compare":
         window.ready("Ultrasound training", lambda w: w.rivals.show_values({"models": RIVALS, "augment": [1]}))()
     name, action, fields = {
+        "check": ("Batch", lambda w: w.check_button.click(), {"slides": cases, "folder": runs}),
         "features": ("2 Texture", "run", {}),
         "run": ("Batch", "run", {"slides": cases, "folder": out}),
         "apply": ("Batch", "run", {"slides": cases, "folder": out, "model": runs / "run/model.json"}),
         "sweep": ("3 Clusters", "sweep", {}),
         "validate": ("Name clusters", lambda w: w.validate(cases.parent), {}),
         "name": ("Name clusters", "store", {}),
+        "sort": ("Ultrasound sorting", "run", {"export": cases.parent, "folder": out}),
         "wall": ("Ultrasound wall", "run_batch", {"cases": cases, "folder": out}),
         "agreement": ("Ultrasound agreement", "run", {"a": runs / "measure", "b": runs / "second", "folder": out}),
         "join": ("Join modalities", "run", {"histology": slides_of(runs), "measures": runs / "measure", "folder": out}),

@@ -1,6 +1,7 @@
 """Move between the slides of a finished run."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from napari_plaque.reader import show_scale_bar, study_layers
 from napari_plaque.runner import Runner
 from napari_plaque.session import Session
 from plaque_core import histology
+from plaque_core.runs import digest, signature_of
 
 
 def show_slide(
@@ -21,10 +23,11 @@ def show_slide(
     def work(workers: Any) -> list[LayerData]:
         from plaque_core.histology.steps import Steps
 
-        run = histology.open_run(folder)
+        run = _opened(folder, digest(signature_of(folder.glob("*"))))
+        steps = Steps.of_run(run, name) if run.members else Steps.of_check(run, name, workers)
         if shown and run.model and shown.run == run.folder and run.model.same_clusters(shown.model):
-            run = run.with_model(shown.model)
-        image, *results = study_layers(Steps.of_run(run, name) if run.members else Steps.of_check(run, name, workers))
+            steps = steps.with_decisions(shown.model)
+        image, *results = study_layers(steps)
         return [image, *(layer for layer in results if layer[2] != "image")]  # heat maps come when they are chosen
 
     def show(layers: list[LayerData]) -> Iterator[None]:
@@ -42,6 +45,12 @@ def show_slide(
         then()
 
     runner.start(work, show)
+
+
+@lru_cache(1)
+def _opened(folder: Path, version: str) -> Any:
+    """Opening a run reads something of every slide, which must not be repeated on each step to the next."""
+    return histology.open_run(folder)
 
 
 def _only_viewed(session: Session) -> bool:

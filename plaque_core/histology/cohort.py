@@ -15,7 +15,7 @@ from plaque_core.histology.grid import patch_grid
 from plaque_core.histology.inputs import Case
 from plaque_core.histology.measured import Measured, notes_on
 from plaque_core.histology.resume import Kept
-from plaque_core.histology.sampling import Source, poolable, unpoolable
+from plaque_core.histology.sampling import Source, commonest_range, poolable, unpoolable
 from plaque_core.histology.settings import MeasureSettings
 from plaque_core.histology.slides import Slide, open_slide
 from plaque_core.histology.stored import RECORD, SlideRecord, read_columns, read_slide
@@ -76,17 +76,8 @@ class Cohort:
 
     def keep_poolable(self, reference: Sequence[float | None] | None = None) -> None:
         """Fail the slides whose resolution does not go with the reference: by default, the largest set that agrees."""
-        sizes = [self._resolutions[case.name] for case in self._sound]
-        wish = self._settings.resolution
-        sets = [
-            [size for size in sizes if (size or 0) >= (low or 0) and poolable([low, size])]
-            for low in sorted(set(sizes), key=str)
-        ]
-
-        def merit(each: list[float | None]) -> tuple[int, bool, float]:
-            return len(each), bool(each[0]), -abs((each[0] or 0) - (0 if wish == "native" else wish))
-
-        reference = max(sets, key=merit, default=[]) if reference is None else reference
+        sizes, wish = [self._resolutions[case.name] for case in self._sound], self._settings.resolution
+        reference = reference or commonest_range(sizes, 0 if wish == "native" else wish)
         for case in self._sound:
             if not poolable([*reference, size := self._resolutions[case.name]]):
                 self._fail(case, unpoolable(case.path, size, reference[0]))

@@ -1,9 +1,11 @@
 """A finished output folder, opened without recomputing anything."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from PIL import Image
 
 from plaque_core.errors import PlaqueError
@@ -11,6 +13,7 @@ from plaque_core.histology.cohort import Member
 from plaque_core.histology.index import CLUSTERING, GALLERY, INDEX, MODEL, Index
 from plaque_core.histology.inputs import Case
 from plaque_core.histology.model import ClusterModel, load_model
+from plaque_core.histology.sampling import draw
 from plaque_core.histology.scores import Clustering
 from plaque_core.histology.settings import HistologySettings
 from plaque_core.histology.stored import reading
@@ -35,9 +38,11 @@ class Finished:
     gallery: Image.Image | None
     sweep: "Sweep | None"
 
-    def with_model(self, model: ClusterModel) -> "Finished":
-        """Return the run with its model as a person has edited it."""
-        return replace(self, model=model, clustering=self.clustering.replace(model=model) if self.clustering else None)
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """Features from all the slides, as they are clustered."""
+        drawn = draw([member.source for member in self.members], self.settings.seed)
+        return drawn.evened(self.model.stain if self.model else None)
 
 
 def is_run(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """The seeded sample of patches that a model is fitted on."""
 
 import statistics
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -90,6 +91,14 @@ def poolable(resolutions: Sequence[float | None]) -> bool:
     return not known or (len(known) == len(resolutions) and max(known) <= MAX_RESOLUTION_RATIO * min(known))
 
 
+def commonest_range(resolutions: Sequence[float | None], wish: float) -> tuple[float | None, ...]:
+    """Return the ends of the largest poolable set. Of equals, take a calibrated one, and that nearest the wish."""
+    sizes = sorted(size or 0 for size in resolutions)
+    spans = {low: range(bisect_left(sizes, low), bisect_right(sizes, MAX_RESOLUTION_RATIO * low)) for low in sizes}
+    low = max(spans, key=lambda low: (len(spans[low]), low > 0, -abs(low - wish)), default=0)
+    return (low, sizes[spans[low][-1]]) if low else (None,)
+
+
 def unpoolable(name: object, size: float | None, reference: float | None) -> PlaqueError:
     own, other = (f"{each:.3g} µm/px" if each else "an unknown pixel size" for each in (size, reference))
     remedy = "give the pixel size, as pixel_size_um in a case table"
@@ -101,12 +110,13 @@ def unpoolable(name: object, size: float | None, reference: float | None) -> Pla
 
 
 def _resolutions(facts: list[SlideFacts]) -> tuple[float, float] | None:
-    sizes = [fact.resolution_um for fact in facts]
-    for count, fact in enumerate(facts, 1):
-        if not poolable(sizes[:count]):
-            raise unpoolable(fact.source, fact.resolution_um, sizes[0])
-    known = [size for size in sizes if size]
-    return (min(known), max(known)) if known else None
+    low = high = first = facts[0].resolution_um
+    for fact in facts:
+        if not poolable([low, high, size := fact.resolution_um]):
+            raise unpoolable(fact.source, size, first)
+        if low and high and size:
+            low, high = min(low, size), max(high, size)
+    return (low, high) if low and high else None
 
 
 def _shared_settings(facts: list[SlideFacts]) -> MeasureSettings:

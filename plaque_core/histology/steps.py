@@ -24,7 +24,6 @@ from plaque_core.histology.measured import Measured
 from plaque_core.histology.model import ClusterModel
 from plaque_core.histology.overview import Overview, Raster, read_overview
 from plaque_core.histology.regions import Files, read_areas, restrict
-from plaque_core.histology.sampling import draw
 from plaque_core.histology.scores import Clustering, Fit, model_of, with_model
 from plaque_core.histology.settings import (
     ClusterSettings,
@@ -116,10 +115,9 @@ class Steps:
         member = next(member for member in run.members if member.case.name == name)
         measured, clustered, fit = member.load(), None, run.clustering or run.model
         if fit and run.gallery:
-            sample = draw([each.source for each in run.members], run.settings.seed).evened(model_of(fit).stain)
             borrowed = len(run.members) > 1 or not run.clustering
             clustered = Clustered(
-                fit, *_applied(fit, measured), sample, run.index.gallery, run.gallery, borrowed, run.folder
+                fit, *_applied(fit, measured), run.sample, run.index.gallery, run.gallery, borrowed, run.folder
             )
         steps = cls.of_case(member.case, run.settings.replace(**dict(measured.facts.settings)))
         steps = replace(steps, thresholded=measured.mask if steps.files == Files() else None, mask=measured.mask)

@@ -1,5 +1,8 @@
 """`validate`: a finished run against a file or folder of outlines, as tables and a report."""
 
+import re
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -32,21 +35,13 @@ def validate(
         raise PlaqueError(f"{run} has no clusters to score; it must come from run or apply.")
     if out.resolve() == finished.folder.resolve():
         raise PlaqueError(f"{out} holds the run itself; choose another folder for its validation.")
-    files, statuses, cells = _outline_files(Path(annotations)), [], []
-    owners = {file: _owners(file, finished.members, lone=Path(annotations).is_file()) for file in files}
+    owners = _Owners(_outline_files(Path(annotations)), finished.members, lone=Path(annotations).is_file())
     with writing(out) as folder:
-        for done, file in enumerate(files):
-            workers.progress("Comparing with outlines", done, len(files))
-            try:
-                member = _only_owner(file, owners)
-                outlines = read_outlines(file, member.record.facts.geojson_origin)
-                cells.append(paired(member.load(), finished.model, outlines).assign(slide=member.case.name))
-                statuses.append(Status(str(file), "ok", "", member.case.name))
-            except PlaqueError as error:
-                message = str(error) if str(file) in str(error) else f"{file}: {error}"
-                log.error("%s", message)
-                statuses.append(Status(str(file), error.status, message, file.stem))
-        if cells:
+        tasks = [partial(_compared, file, owners.of(file), finished.model) for file in owners.files]
+        statuses, found = map(list, zip(*workers.map_apart("Comparing with outlines", tasks), strict=True))
+        for row in (row for row in statuses if not row.ok):
+            log.error("%s", row.message)
+        if cells := [each for each in found if each is not None]:
             _publish(folder, scored(pd.concat(cells, ignore_index=True)), finished.model, statuses)
         return folder.conclude(statuses, None, finished.settings)
 
@@ -69,31 +64,45 @@ def _outline_files(path: Path) -> list[Path]:
     return files
 
 
-def _owners(file: Path, members: list[Member], *, lone: bool) -> list[Member]:
-    """The slides that a file is named after: by their id, or else by their own file, with or without its suffixes.
+class _Owners:
+    """Which slide each file is named after: by its id, or else by its own file, with or without its suffixes."""
 
-    QuPath adds " - " and the scan's name to a file's.
-    """
-    stem = file.stem.casefold()
-    by_id = [member for member in members if member.case.name.casefold() == stem]
-    by_file = [member for member in members if stem in _spellings(member.case.path)]
-    by_scan = [member for member in members if stem.startswith(f"{member.case.path.name.casefold()} - ")]
-    return by_id or by_file or by_scan or (members if lone and len(members) == 1 else [])
+    def __init__(self, files: list[Path], members: list[Member], *, lone: bool) -> None:
+        by_id, by_file, self._claims = defaultdict(list), defaultdict(list), defaultdict(list)
+        for member in members:
+            by_id[member.case.name.casefold()].append(member)
+            stem = member.case.path.stem.casefold()
+            for spelling in {member.case.path.name.casefold(), stem, stem.removesuffix(".ome")}:
+                by_file[spelling].append(member)
+        self.files: dict[Path, list[Member]] = {}
+        for file in files:
+            stem = file.stem.casefold()
+            heads = (stem[: dash.start()] for dash in re.finditer(" - ", stem))  # QuPath adds the scan's name
+            by_scan = [m for head in heads for m in by_file[head] if m.case.path.name.casefold() == head]
+            self.files[file] = by_id[stem] or by_file[stem] or by_scan or members * (lone and len(members) == 1)
+            for member in self.files[file][:1]:
+                self._claims[member.case.name].append(file)
+
+    def of(self, file: Path) -> Member | PlaqueError:
+        if len(self.files[file]) != 1:
+            cause = f"is named after {len(self.files[file]) or 'none'} of the run's slides"
+            return PlaqueError(f"{file} {cause}; name it after one slide's id in slides.csv.", "unmatched")
+        (member,) = self.files[file]
+        if rival := next((other for other in self._claims[member.case.name] if other != file), None):
+            return PlaqueError(f"{file} and {rival} both outline {member.case.name}; keep one.", "ambiguous")
+        return member
 
 
-def _spellings(slide: Path) -> tuple[str, ...]:
-    stem = slide.stem.casefold()
-    return slide.name.casefold(), stem, stem.removesuffix(".ome")
-
-
-def _only_owner(file: Path, owners: dict[Path, list[Member]]) -> Member:
-    if len(owners[file]) != 1:
-        cause = f"is named after {len(owners[file]) or 'none'} of the run's slides"
-        raise PlaqueError(f"{file} {cause}; name it after one slide's id in slides.csv.", "unmatched")
-    (member,) = owners[file]
-    if rival := next((other for other, own in owners.items() if other != file and own and own[0] is member), None):
-        raise PlaqueError(f"{file} and {rival} both outline {member.case.name}; keep one.", "ambiguous")
-    return member
+def _compared(file: Path, member: Member | PlaqueError, model: ClusterModel) -> tuple[Status, pd.DataFrame | None]:
+    try:
+        if isinstance(member, PlaqueError):
+            raise member
+        outlines = read_outlines(file, member.record.facts.geojson_origin)
+        cells = paired(member.load(), model, outlines).assign(slide=member.case.name)
+        return Status(str(file), "ok", "", member.case.name), cells
+    except PlaqueError as error:
+        message = str(error) if str(file) in str(error) else f"{file}: {error}"
+        return Status(str(file), error.status, message, file.stem), None
 
 
 def _publish(folder: OutputFolder, found: Validation, model: ClusterModel, statuses: list[Status]) -> None:
