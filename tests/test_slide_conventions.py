@@ -271,3 +271,15 @@ def test_lzw_strips_are_decoded_once_where_there_is_room_and_give_the_same_featu
 
     assert (sorted(decoded) == list(range(32))) == (disk == "roomy")
     assert np.array_equal(found.columns["contrast"], expected.columns["contrast"])
+
+
+@pytest.mark.parametrize("gap", [0, 1])
+def test_no_level_of_an_svs_is_used_from_where_its_encoder_dropped_a_tile(path, gap):
+    """In an overview, the missing tile would pass for unscanned glass, and its tissue would be lost unsaid."""
+    build.svs(path, RGB)
+    assert len(open_slide(path).levels) == 2
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        page = [page for page in tiff.pages if page.is_tiled][gap]
+        page.tags["TileByteCounts"].overwrite((0, *page.databytecounts[1:]))
+
+    assert [level.shape for level in open_slide(path).levels] == [RGB.shape[:2]]

@@ -128,7 +128,13 @@ def _pyramid(tiff: TiffFile, series: TiffPageSeries, order: list[int] | None) ->
         later = takewhile(lambda page: page.is_reduced or not page.is_tiled, (p.aspage() for p in tiff.pages[1:]))
         levels += [[page] for page in later if page.is_tiled and _is_reduction(page, series.keyframe)]
     by_width = {_shape(pages[0].keyframe)[1]: pages for pages in reversed(levels)}
-    return [by_width[width] for width in sorted(by_width, reverse=True)]
+    levels = [by_width[width] for width in sorted(by_width, reverse=True)]
+    return _before_a_gap(levels) if series.kind == "svs" else levels
+
+
+def _before_a_gap(levels: list[list[TiffPage | TiffFrame]]) -> list[list[TiffPage | TiffFrame]]:
+    """Aperio's encoder may drop a tile, and spoil those that are reduced from it. OpenSlide redraws them all."""
+    return list(takewhile(lambda pages: all(pages[0].databytecounts), levels)) or levels[:1]
 
 
 def _is_reduction(page: TiffPage, full: TiffPage) -> bool:
