@@ -136,10 +136,11 @@ def _sheets(path: Path) -> list[Grid]:
 
 
 def _shown(cell: Any) -> str:
-    """A spreadsheet shows the number 7 in the format 000 as the id 007."""
-    if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format):
-        return str(cell.value).zfill(len(cell.number_format))
-    return "" if cell.value is None else str(cell.value).removesuffix(" 00:00:00")
+    """A spreadsheet shows the number 7, which some store as 7.0, as the id 7, or in the format 000 as 007."""
+    value = int(cell.value) if isinstance(cell.value, float) and cell.value.is_integer() else cell.value
+    if isinstance(value, int) and re.fullmatch("0+", cell.number_format):
+        return str(value).zfill(len(cell.number_format))
+    return "" if value is None else str(value).removesuffix(" 00:00:00")
 
 
 def _trimmed(rows: Iterable[Iterable[str]]) -> Grid:

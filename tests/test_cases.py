@@ -129,3 +129,15 @@ def test_a_carried_column_never_takes_the_place_of_ours(tmp_path):
     (row,) = read_cases(tmp_path / "t.csv", ["gsm"], results=True)
 
     assert row.cells == {"gsm": "1", "GSM": "2", "table_table_gsm": "3", "table_gsm": "4"}
+
+
+def test_whole_numbers_that_a_workbook_stores_with_a_point_are_ids_as_it_shows_them(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["slide", "patient"], ["a.tif", "12.0"], ["b.tif", "7.0"], ["c.tif", "7.5"]]:
+        book.active.append(row)
+    for cell in book.active["B"][1:]:
+        cell.data_type = "n"
+    book.active["B3"].number_format = "000"
+    book.save(tmp_path / "t.xlsx")
+
+    assert [case.patient for case in find_cases(tmp_path / "t.xlsx")] == ["12", "007", "7.5"]
