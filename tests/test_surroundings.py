@@ -5,13 +5,16 @@ import shutil
 import subprocess
 import sys
 from importlib.metadata import distributions
+from pathlib import Path
 
 import pytest
 from planted import table, two_textures, write
 from scanning import RAMP, box, picture
 from spoiling import python
 
+import plaque_core
 from plaque_core import histology, ultrasound
+from plaque_core.cli.app import run
 from plaque_core.errors import PlaqueError
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's file modes and names")
@@ -99,6 +102,32 @@ def test_a_name_that_is_not_utf_8_is_refused_before_any_work(analyse, tmp_path):
         with pytest.raises(PlaqueError, match="caf.*not UTF-8; rename it"):
             analyse(tmp_path / inputs, tmp_path / out)
         assert not (tmp_path / out).exists()
+
+
+@linux
+def test_kernels_run_from_a_read_only_installation_with_a_read_only_home(tmp_path):
+    site = tmp_path / "site"
+    shutil.copytree(Path(plaque_core.__file__).parent, site / "plaque_core", ignore=lambda *_: ["__pycache__"])
+    code = """
+import numpy
+from plaque_core.histology import morphology
+print(morphology.__file__.startswith(os.getcwd()), morphology.grown(numpy.eye(3, dtype=bool)).sum())
+"""
+    subprocess.run(["chmod", "-R", "a-w", site], check=True)
+
+    said = python(code, site, HOME=str(site), XDG_CACHE_HOME=str(site), NUMBA_CACHE_DIR="")
+
+    assert said.split() == ["True", "9"] and not list(site.rglob("*.nbi"))
+
+
+@linux
+def test_the_viewer_says_that_it_has_no_display(monkeypatch, capfd):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"):
+        monkeypatch.delenv(name, raising=False)
+
+    assert run(["view"]) == 1
+    (line,) = capfd.readouterr().err.splitlines()
+    assert "needs a display" in line
 
 
 def test_a_terminal_that_knows_only_ascii_gets_the_whole_message(tmp_path):

@@ -1,5 +1,6 @@
 """The top-level commands."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -73,4 +74,6 @@ def view(path: Path | None = None, /) -> int:
         check_there(path)
     if not find_spec("napari"):
         raise PlaqueError('The viewer needs napari: install napari-plaque with its "gui" extra.')
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
+        raise PlaqueError("The viewer needs a display, and DISPLAY is not set; use a desktop, or log in with ssh -X.")
     return subprocess.call([sys.executable, "-m", "napari_plaque", *([str(path.absolute())] if path else [])])
