@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import shapely
 import zarr
 from planted import case_table, outlines, table, two_textures, write
 from spoiling import python
@@ -13,6 +14,10 @@ from spoiling import python
 from plaque_core import histology
 from plaque_core.errors import PlaqueError
 from plaque_core.histology import DEFAULT
+from plaque_core.histology.reference import compare
+from plaque_core.masks import labels_of
+from plaque_core.outlines import Outline
+from plaque_core.ultrasound.wall.reference import calibration
 
 SETTINGS = DEFAULT.replace(k=2, max_k=3)
 
@@ -60,6 +65,29 @@ def test_too_many_patches_are_refused_before_any_is_measured():
 
     with pytest.raises(PlaqueError, match="over 20,000,000 patches"):
         histology.measure(slide, DEFAULT.replace(patch_size=4), mask=whole)
+
+
+def test_just_past_the_limits_of_clusters_classes_and_labels():
+    slide = histology.measure(histology.slide_from_array(two_textures(2)))
+    classes = [Outline(str(number), shapely.box(0, 0, 9, 9)) for number in range(101)]
+
+    with pytest.raises(PlaqueError, match="k = 21 .* 20"):
+        DEFAULT.replace(k=21)
+    with pytest.raises(PlaqueError, match="up to 100 classes"):
+        compare(slide, histology.cluster(slide, SETTINGS).model, classes)
+    with pytest.raises(ValueError, match="33 values"):
+        labels_of(np.arange(34).reshape(1, -1, 1))
+
+
+def test_just_past_the_limits_of_a_tracing_and_a_networks_input(tmp_path):
+    from plaque_core.learning.networks import load_backbone
+
+    (tmp_path / "a_CF.txt").write_bytes(bytes(10 * 2**20 + 1))
+
+    with pytest.raises(PlaqueError, match="a_CF.txt is larger than the 10 MB"):
+        calibration(tmp_path / "a_CF.txt")
+    with pytest.raises(PlaqueError, match="up to 1024"):
+        load_backbone("cnn5", size=1025)
 
 
 def test_kernels_are_safe_in_many_threads_under_numbas_workqueue_and_torch_is_not_needed(tmp_path):
