@@ -108,8 +108,8 @@ class Workers:
                 if states["error"] or states["cancelled"]:
                     break  # gathering raises it, without waiting for the rest
                 self.progress(step, states["finished"], len(tasks))
-                with suppress(TimeoutError), client.as_current():
-                    distributed.wait(futures, _POLL_SECONDS)
+                with suppress(TimeoutError):  # `distributed.wait` would need the client to be Dask's default
+                    min(reversed(futures), key=distributed.Future.done).exception(_POLL_SECONDS)
             return client.gather(futures)
         except distributed.KilledWorker as error:
             cause = "every worker that took one of its tasks died, perhaps for lack of memory"

@@ -1,4 +1,5 @@
 import errno
+import itertools
 import json
 import os
 import shutil
@@ -22,6 +23,7 @@ from plaque_core.groups import holm
 from plaque_core.histology import DEFAULT, cohort
 from plaque_core.histology.groups import compare_groups
 from plaque_core.histology.inputs import find_cases
+from plaque_core.histology.sampling import commonest_range, poolable
 from plaque_core.parallel import Workers
 
 QUICK = DEFAULT.replace(k=2, max_k=3)
@@ -117,6 +119,26 @@ def test_a_patient_in_two_groups_or_none_is_left_out_of_the_comparison_and_named
 
     assert rough(tmp_path / "out/groups.csv", "group").patients.tolist() == [1] * (1 + len(second_group))
     assert f"{'one group' if second_group else 'no group'}: both" in (tmp_path / "out/report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(("groups", "compared"), [(("", ""), False), (("x", "y"), True)])
+def test_a_study_in_which_no_patient_has_one_group_still_runs(study, tmp_path, groups, compared):
+    rows = [{"slide": study.parent / f"{n}.tif", "patient": "p", "group": g} for n, g in zip("ab", groups, strict=True)]
+
+    histology.run(case_table(tmp_path / "t.csv", rows), tmp_path / "out", QUICK)
+
+    assert (tmp_path / "out/groups.csv").exists() == compared
+    assert ("more than one group: p" in (tmp_path / "out/report.html").read_text("utf-8")) == compared
+
+
+def test_the_commonest_range_of_resolutions_is_the_largest_that_can_be_pooled():
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        sizes = [rng.choice([None, round(rng.uniform(1, 3), 1)], p=[0.2, 0.8]) for _ in range(6)]
+        ends = commonest_range(sizes, 2)
+        kept = [size for size in sizes if poolable([*ends, size])]
+        assert poolable(kept)
+        assert not any(map(poolable, itertools.combinations(sizes, len(kept) + 1)))
 
 
 def test_users_text_stays_text_and_the_gallery_spans_patients(finished):

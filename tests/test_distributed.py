@@ -8,6 +8,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 from planted import contents, table, two_textures, write
@@ -118,6 +119,12 @@ def test_a_failure_is_raised_without_waiting_for_other_tasks():
         RELEASED.set()
 
     assert caught.value.status == "damaged" and not waited
+
+
+def test_waiting_leaves_dasks_default_alone_for_the_viewers_arrays():
+    with near() as cluster:
+        tasks = [lambda: time.sleep(0.15) or dask.config.get("scheduler", None)] * 4
+        assert Workers(scheduler=cluster.scheduler_address).map("", tasks) == [None] * 4
 
 
 def test_a_scheduler_that_stops_is_named_and_its_successor_is_used():

@@ -14,7 +14,7 @@ from plaque_core.cli.app import run as plaque
 from plaque_core.errors import PlaqueError
 from plaque_core.histology import DEFAULT
 from plaque_core.histology.inputs import find_cases
-from plaque_core.histology.validation import _owners
+from plaque_core.histology.validation import _Owners
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +91,7 @@ def test_a_run_whose_inputs_all_failed_is_not_called_interrupted(tmp_path):
 def test_outlines_find_their_slide_by_the_names_that_people_and_qupath_give(name):
     members = [SimpleNamespace(case=case) for case in find_cases(["s0.ome.tif", "s01.ome.tif"])]
 
-    assert _owners(Path(f"{name}.geojson"), members, lone=False) == members[:1]
+    assert _Owners([file := Path(f"{name}.geojson")], members, lone=False).of(file) is members[0]
 
 
 def test_a_validation_outlasts_a_new_name_but_not_other_clusters(run, tmp_path):

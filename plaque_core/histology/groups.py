@@ -11,9 +11,9 @@ def compare_groups(patients: pd.DataFrame) -> pd.DataFrame:
     `patients` has a row for each patient and cluster, with `group` and `percent`. Patients with no group are left out.
     """
     grouped = patients[(patients.group != "") & patients.percent.notna()]
-    table = grouped.groupby(["cluster", "cluster_name", "group"]).percent.describe(percentiles=[0.25, 0.5, 0.75])
-    names = {"count": "patients", "50%": "median_percent", "25%": "q1_percent", "75%": "q3_percent"}
-    table = table[list(names)].rename(columns=names).astype({"patients": int}).reset_index()
+    each = grouped.groupby(["cluster", "cluster_name", "group"]).percent
+    quartiles = {f"{name}_percent": each.quantile(q) for name, q in (("median", 0.5), ("q1", 0.25), ("q3", 0.75))}
+    table = pd.DataFrame({"patients": each.count(), **quartiles}).reset_index()
     p = pd.Series(
         {
             n: rank_test([own.to_numpy() for _, own in rows.groupby("group").percent])

@@ -129,7 +129,7 @@ def _tabulate(
         "patients": _carrying(patients, shared, "patient"),
         "slides": _carrying(summaries, about, "slide"),
     }
-    if "group" in about:
+    if "group" in about and (about.group != "").any():
         results.tables["groups"] = compare_groups(results.tables["patients"])
 
 
