@@ -68,7 +68,10 @@ def _field(schema: dict[str, Any]) -> _Field:
             widgets.Container(widgets=[box], labels=False), lambda: box.value, lambda on: setattr(box, "value", on)
         )
     if schema["type"] == "integer":
-        return _Field(widgets.SpinBox(min=schema["minimum"], max=schema["maximum"]))
+        # magicgui's SpinBox clamps at each key, so that with a minimum of 4 a typed 100 becomes 400.
+        spin = widgets.FloatSpinBox(min=schema["minimum"], max=schema["maximum"], step=1)
+        spin.native.setDecimals(0)
+        return _Field(spin, lambda: int(spin.value))
     if schema["type"] == "array" and "enum" in schema["items"]:
         return _ticks(schema["items"]["enum"])
     line = widgets.LineEdit()  # a spin box would round a pixel size

@@ -9,7 +9,7 @@ from napari import Viewer
 from napari.utils.notifications import show_error, show_warning
 from qtpy.QtWidgets import QFileDialog, QPushButton
 
-from napari_plaque.form import TABLES, chosen_path, path_edit
+from napari_plaque.form import TABLES, Form, chosen_path, path_edit
 from napari_plaque.histology.clusters import fill_sweep
 from napari_plaque.histology.panel import Panel
 from napari_plaque.histology.runs import show_slide
@@ -17,11 +17,12 @@ from napari_plaque.launch import open_widget
 from napari_plaque.runner import Runner, reported
 from napari_plaque.views import Table, Text
 from plaque_core import histology
+from plaque_core.histology.settings import HistologySettings, TissueSettings
 
 _OPENS = ("ok", "blank", "outline", "resolution")
 """The statuses of a checked slide whose file is sound."""
-_OF_ONE_SLIDE = dict.fromkeys(["pixel_size", "bit_depth", "series", "threshold"])
-"""What was entered for the slide on screen must not be put on a whole study."""
+_OF_ONE_SLIDE = ("pixel_size", "bit_depth", "series", "threshold")
+"""What 1 Mask holds for the slide on screen must not be put on a whole study, which has its own fields for them."""
 
 
 class BatchWidget(Panel):
@@ -37,6 +38,8 @@ class BatchWidget(Panel):
         self.add(self.labelled(self.slides, self.folder, self.model))
         self.add_buttons(table_button=("Choose a case table…", self._ask_for_table))
         self.add_settings(["mask", "patch_size", "k"], ["sizes"])
+        self.every_slide, self._overrides = Form(HistologySettings, _OF_ONE_SLIDE), self.add_folded("For every slide")
+        self._overrides.addWidget(self.every_slide.native)
         self.add_machine()
         self.add_buttons(
             check_button=("Check slides", lambda: self._start(histology.check, "check")),
@@ -52,8 +55,9 @@ class BatchWidget(Panel):
             names_button=("Name…", lambda: open_widget(self.viewer, "Name clusters")),
         )
         self.loader, self.message, self.table = self.add(Runner()), self.add(Text()), self.add(Table())
-        self.table.itemSelectionChanged.connect(self._selected)
+        self.table.itemSelectionChanged.connect(self._stepped)
         self._run: Any = None
+        self._typed: dict[str, Any] = {}
         self.finish()
 
     def run(self) -> None:
@@ -64,9 +68,13 @@ class BatchWidget(Panel):
         """Show a finished folder, with the fields and settings that would repeat it."""
         if len(given := {case.given for case in run.cases.values()} - {None}) == 1:
             self.slides.value = given.pop()
-        if run.model:
+        if run.members:
             self.folder.value = run.folder.absolute()
-            self.model.line_edit.value = "" if run.clustering else str(run.folder.absolute() / "model.json")
+        applied = run.model and not run.clustering
+        self.model.line_edit.value = str(run.folder.absolute() / "model.json") if applied else ""
+        self.every_slide.show_values(dict(run.settings))
+        if any(value is not None for value in self.every_slide.values.values()):
+            self._overrides.expand(animate=False)
         self._show(run)
         if not run.members:
             self.session.set(**dict(run.settings))
@@ -75,8 +83,14 @@ class BatchWidget(Panel):
     def step(self, by: int) -> None:
         self.table.selectRow((self.table.currentRow() + by) % self.table.rowCount())
 
+    def edited(self, name: str, value: Any) -> None:
+        super().edited(name, value)
+        self._typed[name] = value
+
     def refresh(self) -> None:
         steps = self.session.steps
+        if self._run and self._run.model:
+            self.suggest("k", self._run.model.k)
         for name in ("previous", "following"):
             getattr(self, f"{name}_button").setEnabled(self._run is not None)
         self.mask_button.setEnabled(bool(self._run and steps and steps.name == self._row.name))
@@ -104,14 +118,14 @@ class BatchWidget(Panel):
             self._selected()
 
         with reported():
-            settings, on_machine = self.session.settings.replace(**_OF_ONE_SLIDE), self.session.machine
+            settings, on_machine = self.session.settings.replace(**self.every_slide.values), self.session.machine
             self.runner.start(work, show)
 
     def _show(self, run: Any, notes: Any = ()) -> None:
-        """List a finished folder's slides, with the first good one selected."""
+        """List a finished folder's slides, and select the good one that is on screen, or else the first."""
         from plaque_core.histology.batches import sentences
 
-        self._run, statuses = run, run.index.statuses
+        self._run, self._typed, statuses = run, {}, run.index.statuses
         checks = sentences(run.index.associations, run.clustering.stability if run.clustering else None)
         good = [row.ok for row in statuses]
         done = f"{sum(good)} of {len(good)} slides {'analysed' if run.members or run.sweep else 'are ready'}."
@@ -120,17 +134,27 @@ class BatchWidget(Panel):
         self.table.blockSignals(True)
         rows = [(row.name, row.status + ", with a note" * (row.ok and bool(row.message))) for row in statuses]
         self.table.fill(["Slide", "Status"], rows)
-        self.table.selectRow(good.index(True) if any(good) else 0)
+        ranks = [(row.ok, row.ok and row.name == getattr(self.session.steps, "name", "")) for row in statuses]
+        self.table.selectRow(ranks.index(max(ranks)))
         self.table.blockSignals(False)
         self.message.setText(self._row.message)
         self.report_button.offer(run.folder if (run.folder / "report.html").exists() else None)
         self.refresh()
 
-    def _selected(self) -> None:
+    def _stepped(self) -> None:
+        """A slide brings the settings that it was analysed with, but those chosen for the next run must outlast it.
+
+        Mask settings from 1 Mask do not: they were tried on the slide that is leaving.
+        """
+        masking = {*_OF_ONE_SLIDE, *TissueSettings.model_fields} - self._typed.keys()
+        chosen = {name: value for name, value in self.session.values.items() if name not in masking}
+        self._selected(lambda: self.session.set(**chosen))
+
+    def _selected(self, then: Callable[[], None] = lambda: None) -> None:
         self.message.setText(self._row.message)
         self.refresh()
         if self._row.name in self._run.cases and self._row.status in _OPENS:
-            show_slide(self.session, self.loader, self._run.folder, self._row.name)
+            show_slide(self.session, self.loader, self._run.folder, self._row.name, then)
 
     def _correct(self) -> None:
         open_widget(self.viewer, "1 Mask")

@@ -118,7 +118,7 @@ def unlisted(cases: Sequence[Case]) -> list[Path]:
 def start_table(path: Path, cases: Sequence[Case]) -> None:
     """Write a case table that lists the slides, for a person to fill in."""
     rows = [{"slide": relative_to(case.location, path.parent)} for case in cases]
-    write_workbook(path, ["slide", "patient", "side", "group", "pixel_size_um", "exclude"], rows)
+    write_workbook(path, [name for name in _COLUMNS if name != "include"], rows)
 
 
 def relative_to(path: Path, folder: Path) -> str:

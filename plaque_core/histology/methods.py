@@ -92,7 +92,7 @@ def clustering_sentences(model: ClusterModel, found: Clustering | None) -> str:
         )
     if model.stain:
         text += (
-            " Before that, each slide's features were corrected for its stain strength: the ratio of its optical "
+            " Each slide's features had first been corrected for its stain strength: the ratio of its optical "
             "density to that of similar patches in the slides that the model was fitted on."
         )
     if model.projection:
