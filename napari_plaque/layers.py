@@ -136,9 +136,16 @@ def _palette(colours: list[str]) -> CyclicLabelColormap:
     return CyclicLabelColormap(colors=["transparent", *colours])
 
 
+def lock(layer: Layer) -> None:
+    """Of our labels only the tissue takes strokes: on the others they would change no result."""
+    if isinstance(layer, Labels) and ROLE in layer.metadata:
+        layer.editable = layer.metadata[ROLE][1] == "tissue"
+
+
 def update(layer: Layer, data: Any, options: dict[str, Any]) -> None:
     """Renew a layer in place, leaving its name, opacity and a heat map's colours as the user has set them."""
     layer.data = data
+    lock(layer)  # new data unlocks it
     for name in ("scale", "translate", "rotate", "shear", "affine", "units"):
         if name in options and not np.array_equal(
             getattr(getattr(layer, name), "affine_matrix", getattr(layer, name)), options[name]

@@ -19,6 +19,7 @@ from napari_plaque.layers import (
     drawn_areas,
     empty,
     finest,
+    lock,
     pixel_um,
     result_layers,
     update,
@@ -57,6 +58,8 @@ class Session(QObject):
         self.image: Image | None = None
         self.docked = False
         self._job: Job | None = None
+        for layer in viewer.layers:
+            lock(layer)
         viewer.layers.events.inserted.connect(self._inserted)
         viewer.layers.events.removed.connect(self._removed)
         self.choose(next(reversed(self.images), None))
@@ -243,6 +246,7 @@ class Session(QObject):
             self._job.stop()
 
     def _inserted(self, event: Any) -> None:
+        lock(event.value)
         if event.value in self.images:
             self.choose(event.value)
 

@@ -41,8 +41,9 @@ def join(histology: str | Path, ultrasound: str | Path | Sequence[str | Path], o
     means = pd.concat([table.groupby(_ARTERY).mean(numeric_only=True) for table in scans], axis=1)[measures]
     both = shares.index.intersection(means.index)
     if both.empty:
-        cause = f"such as {slides.patient.iloc[0]!r} there and {scans[0].patient.iloc[0]!r} here"
-        raise PlaqueError(f"{histology} and {runs[0]} share no patient and side: their ids differ, {cause}.")
+        one, other = (f"{t.patient.iloc[0]} {t.side.iloc[0]}".strip() for t in (slides, scans[0]))
+        cause = f"for example, the first lists {one!r}, and the second {other!r}"
+        raise PlaqueError(f"{histology} and {runs[0]} share no patient and side: {cause}.")
     table = shares.join(means, how="outer").sort_index().reset_index()
     table.insert(0, "patient", table.pop("key").map(pd.concat([slides, *scans]).groupby("key").patient.first()))
     warnings += _unmatched(table, list(shares), measures)

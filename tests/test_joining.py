@@ -61,7 +61,7 @@ def test_refusals_name_their_cause(tmp_path):
     slides, scans, out = runs(tmp_path, [("7", "", 1, 1)], [("007", "", 10, True)])
 
     for arguments, cause in [
-        ((slides, scans, out), "'7' there and '007' here"),
+        ((slides, scans, out), "the first lists '7', and the second '007'"),
         ((scans, slides, out), "histology run first"),
         ((slides, scans, scans), "holds one of the runs"),
         ((slides, [scans, scans], out), "More than one"),

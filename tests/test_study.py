@@ -213,7 +213,7 @@ def test_a_cluster_that_is_the_tissues_rim_is_called_so(tmp_path):
 @pytest.mark.parametrize("page", ["histology.md", "cohorts.md"])
 def test_the_tutorials_work_as_typed(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for seed, name in enumerate(["slide.svs", "slides/a.tif", "slides/b.tif", "pilot/a.tif", "later-slides/c.tif"]):
+    for seed, name in enumerate(["slide.svs", "slides/a.tif", "slides/b.tif", "later-slides/c.tif"]):
         write(tmp_path / name, two_textures(2 + seed, seed))
     outlines(tmp_path / "outlines/a.geojson", ("Rough", 100, 100, 250, 400), ("Smooth", 250, 100, 500, 400))
     text = (Path(__file__).parents[1] / "docs" / page).read_text("utf-8")
@@ -225,6 +225,7 @@ def test_the_tutorials_work_as_typed(page, tmp_path, monkeypatch):
             book = openpyxl.load_workbook("check/cases.xlsx")
             book.active["B2"], book.active["B3"] = "007", "008"
             book.save("check/cases.xlsx")
+            book.save("check/pilot.xlsx")
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, {})
     named = re.findall(r"`((?:check|study|results)/[\w./]+)`", text)

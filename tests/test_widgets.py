@@ -73,6 +73,14 @@ def test_an_untouched_form_gives_the_defaults_and_any_settings_round_trip(qtbot)
         assert HistologySettings(**form.values) == settings
 
 
+def test_a_number_whose_first_digit_is_under_the_minimum_can_be_typed(qtbot):
+    form = Form(HistologySettings, ["patch_size"])
+    form["patch_size"].native.selectAll()
+    qtbot.keyClicks(form["patch_size"].native, "100")
+
+    assert form.values == {"patch_size": 100}
+
+
 def test_every_setting_has_a_place_in_the_steps(window):
     forms = [form for name in (MASK, TEXTURE, CLUSTERS) for form in window.widget(name).forms]
 
@@ -447,11 +455,15 @@ def test_a_mask_corrected_after_a_check_reaches_the_study(window, tmp_path):
 
     window.press("Batch", "check")
     assert window.layer("excluded").data.sum() == 25 * 100
+    assert [window.layer(role).editable for role in ("tissue", "excluded")] == [True, False]
     window.press("Batch", "mask")
     window.layer("tissue").data[:, 100:] = 0  # the right 100 px of the block
     assert batch.session.unsaved_masks == ["a"]
     window.press(MASK, "save")
+    assert not window.layer("excluded").editable
+    batch.session.set(mask="none", k=3)
     window.press("Batch", "following")
+    assert (batch.session.values["mask"], batch.session.values["k"]) == ("auto", 3)
     assert [image.name for image in batch.session.images] == ["b"]
     window.widget(MASK).files["exclude"].line_edit.value = ""
     window.settle()
@@ -464,8 +476,10 @@ def test_a_mask_corrected_after_a_check_reaches_the_study(window, tmp_path):
 
 def test_a_reopened_study_takes_another_k_and_a_sweep_on_all_its_slides(window, tmp_path, monkeypatch):
     for n in (2, 6):
-        write(tmp_path / f"slides/{n}.tif", two_textures(n, seed=n))
-    window.open(histology.run(tmp_path / "slides", tmp_path / "out", DEFAULT.replace(k=2, max_k=3)).folder)
+        write(tmp_path / f"slides/{n}.tif", two_textures(n, seed=n), um=None)
+    window.open(
+        histology.run(tmp_path / "slides", tmp_path / "out", DEFAULT.replace(k=2, max_k=3, pixel_size=2)).folder
+    )
     used, real = [], histology.sweep
     monkeypatch.setattr(histology, "sweep", lambda *given: used.append(given[-1]) or real(*given))
 
@@ -475,6 +489,7 @@ def test_a_reopened_study_takes_another_k_and_a_sweep_on_all_its_slides(window, 
     window.press("Batch", "sweep")
 
     assert table(tmp_path / "out/composition.csv").cluster.tolist() == [1, 2, 3] * 2
+    assert table(tmp_path / "out/slides.csv").pixel_size_um.tolist() == [2, 2]
     assert table(tmp_path / "out/sweep/sweep.csv").patches.tolist() == [96]
     assert (window.widget("Batch").sizes.rowCount(), used[0].count, used[0].device) == (1, 3, "cpu")
 

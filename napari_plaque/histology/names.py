@@ -80,7 +80,7 @@ class Card(QWidget):
 
     def _ask_for_colour(self) -> None:
         if (colour := QColorDialog.getColor(QColor(self._colour), self)).isValid():
-            self._edit(colour=colour.name())
+            self._edit(colour=colour.name().upper())
 
 
 def _thumbnail(image: Any) -> QPushButton:
@@ -159,9 +159,8 @@ class NamesWidget(Panel):
             histology.rename(folder, model, workers)
             return steps.with_decisions(model)
 
-        self.session.run(
-            self.runner, step, then=lambda: show_info(f"Rewrote the maps, tables and report in {folder}."), edits=False
-        )
+        done = partial(show_info, f"Rewrote the maps, tables and report in {folder}.")
+        self.session.run(self.runner, step, "clusters", then=done, edits=False)
 
     def compare(self, path: Path) -> None:
         """Score this slide's clusters against a file of classified outlines."""

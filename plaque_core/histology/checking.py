@@ -43,5 +43,6 @@ def publish_check(folder: OutputFolder, cohort: Cohort, warnings: Sequence[str])
 
 def _described(case: Case, slide: Slide, mask: TissueMask, notes: list[str]) -> _Seen:
     said = [f"{name} {case.about[name]}" for name in ("patient", "side", "group") if case.about.get(name)]
+    said.append(f"{slide.pixel_size_um:.3g} µm/px" if slide.pixel_size_um else "no pixel size")
     picture = Picture.of(SlideMaps(mask, slide, _THUMBNAIL, whole=True).mask(), ", ".join([case.name, *said]))
     return _Seen(case, picture, mask_summary(mask, slide), notes)
