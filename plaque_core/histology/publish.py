@@ -71,7 +71,7 @@ def publish_clusters(
 def publish_sweep(
     folder: OutputFolder, members: list[Member], statuses: Sequence[Status], sweep: Sweep, settings: HistologySettings
 ) -> None:
-    write_index(folder, statuses, [])
+    write_index(folder, statuses, [], unmeasured=[member.case for member in members])
     sweep.write(folder.staging)
     page = pages.start("Patch-size sweep", members, statuses)
     pages.add_sweep(page, sweep)

@@ -101,7 +101,7 @@ def commonest_range(resolutions: Sequence[float | None], wish: float) -> tuple[f
 
 def unpoolable(name: object, size: float | None, reference: float | None) -> PlaqueError:
     own, other = (f"{each:.3g} µm/px" if each else "an unknown pixel size" for each in (size, reference))
-    remedy = "give the pixel size, as pixel_size_um in a case table"
+    remedy = f"give {'their' if size else 'its'} pixel size, as pixel_size_um in a case table"
     if size and reference:
         remedy = "fit a model at a --resolution that all slides can reach"
     return PlaqueError(
