@@ -97,6 +97,8 @@ def test_zeros_are_passed_over_only_where_no_two_ids_could_be_meant():
     [
         ("2019/001/2/a 2019/002/2/a 2019/005/1/a 2019/003/1/a", "    ", ["1", "2", "005", "3"]),
         ("001_left.png 002-R.png", "  ", ["1", "2"]),
+        ("Patient_001/2/a Pt2/1/a", "  ", ["1", "2"]),
+        ("patient-3-left.png PAT02_R.png", "  ", ["3", "2"]),
         ("IM1 IM2 IM3", "3 1 Novak", ["3", "1", ""]),
         ("all/ann/a all/bo/a", "  ", ["ann", "bo"]),
     ],

@@ -1,5 +1,6 @@
 """A spreadsheet with a row for each patient or artery, and no file names."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,6 +10,8 @@ from plaque_core.cases import MISSING, Row, read_cases
 from plaque_core.errors import PlaqueError
 
 _ID_HEADERS = ("patient", "patient_id", "patient_no", "subject", "subject_id", "study_id", "id")
+TITLE = re.compile(r"(?i)^(?:patient|pat|pt|subject)[\s_.-]*(?=\d)")
+"""A word before an id that is no part of it."""
 _SIDES = {"l": "left", "lt": "left", "r": "right", "rt": "right"} | {word.casefold(): "" for word in MISSING}
 
 
@@ -18,12 +21,13 @@ def side_of(text: str) -> str:
 
 
 def matching(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
-    """Return the id that each name stands for. Spreadsheets drop zeros, so 007 is 7 unless either list has both."""
+    """Return the id that each name stands for. 007 and `Patient 7` are 7, unless either list has two of them."""
     names, ids = set(names), {each.casefold(): each for each in ids}
     spellings: dict[str, tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
     for side, texts in enumerate(({name.casefold() for name in names}, ids)):
         for text in texts:
-            spellings[text.lstrip("0") if text.isdecimal() else text][side].add(text)
+            bare = TITLE.sub("", text)
+            spellings[bare.lstrip("0") if bare.isdecimal() else bare][side].add(text)
     alike = {min(here): ids[min(there)] for here, there in spellings.values() if len(here) == len(there) == 1}
     alike |= ids
     return {name: alike[name.casefold()] for name in names if name and name.casefold() in alike}

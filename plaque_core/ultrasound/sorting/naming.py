@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from plaque_core.ultrasound.clinical import matching, side_of
+from plaque_core.ultrasound.clinical import TITLE, matching, side_of
 
 _SIDE = re.compile(r"(?<![a-z])(left|right|lt|rt|l|r)(?:[cie]ca|bulb)?(?![a-z])")
 
@@ -24,7 +24,7 @@ def patients_in(paths: Sequence[Path], tagged: Sequence[str], ids: Collection[st
     depth = max(len(path.parts) for path in paths) - 1
     folders = [[(*path.parent.parts, *[""] * depth)[level] for path in paths] for level in range(depth)]
     named = [*folders, [path.stem for path in paths]]
-    places = [*named, *([re.split(r"[\s_^-]", name)[0] for name in place] for place in named), tagged]
+    places = [*named, *([re.split(r"[\s_^-]", TITLE.sub("", name))[0] for name in place] for place in named), tagged]
     place, found = max(((place, matching(place, ids)) for place in places), key=lambda each: len({*each[1].values()}))
     if not found:
         return next((level for level in folders if len(set(level)) > 1), [""] * len(paths))
