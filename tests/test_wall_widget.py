@@ -6,7 +6,7 @@ from scanning import command, dicom, picture, region, results
 from test_worklist import WORKLIST, mouse, opened
 
 from napari_plaque.launch import view
-from plaque_core.ultrasound import find_cases, open_scan
+from plaque_core.ultrasound import Marks, find_cases, open_scan
 from plaque_core.ultrasound.wall import Tracing, WallRunSettings, denoise, draw_wall, find_artery
 from plaque_core.ultrasound.wall.corrections import tracing_file
 
@@ -98,15 +98,25 @@ def test_a_loop_a_filter_a_batch_and_a_finished_run(window, tmp_path):
     assert widget.review.scan.frame == 2 and not window.errors
 
 
-def test_a_run_is_corrected_and_measured_again_under_its_own_reader(window, tmp_path):
-    scan = picture(tmp_path / "scans/a.png", draw_wall(0.7).grey)
+def test_a_run_is_corrected_and_measured_again_under_its_own_reader_and_settings(window, tmp_path):
+    wall, out = draw_wall(0.7).grey, tmp_path / "out"
+    scan = picture(tmp_path / "scans/a.png", wall)
+    picture(tmp_path / "scans/b.png", wall[:180])
+    dicom(tmp_path / "scans/c.dcm", np.stack([wall, draw_wall(1.0).grey]))
+    (tmp_path / "cases.csv").write_text("image,frame\nscans/a.png,\nscans/b.png,\nscans/c.dcm,1")
     for reader in ("ann", "bo"):
         Tracing.of(find_artery(open_scan(scan))).save(tracing_file(find_cases(scan)[0], reader))
-    command("wall", scan, "--reader", "bo", "--out", tmp_path / "out")
+    Marks(shape=wall.shape, frame=1).save(find_cases(tmp_path / "scans/c.dcm")[0].saved_by("bo"))
+    command("wall", tmp_path / "cases.csv", "--reader", "bo", "--segment", "5", "--out", out)
+    before = results(out, "wall").drop(columns="image")
 
-    view(window.viewer, tmp_path / "out")
+    window.widget(WALL).open_run(out)
     window.settle()
-    window.widget(WALL).folder.value = tmp_path / "again"
+    assert window.widget(WALL).notes.text().startswith("Scan 1 of 3")  # not where the marking of plaques left off
     window.press(WALL, "batch")
 
-    assert results(tmp_path / "again", "wall").traced_by.tolist() == ["bo"]
+    after = results(out, "wall")
+    assert after.image[0] == "../../scans/a.png" and after.drop(columns="image").equals(before)
+    assert after.traced_by.tolist() == ["bo", "automatic"]
+    assert results(out, "status").status.tolist() == ["ok", "no_artery", "ok"]
+    assert "the lines on 1 of 2 scans" in (out / "report.html").read_text("utf-8")

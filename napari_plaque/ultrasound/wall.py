@@ -1,6 +1,7 @@
 """Find the artery on the scan in view, and correct its lines by hand."""
 
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari import Viewer
@@ -17,9 +18,11 @@ from napari_plaque.ultrasound.wall_layers import LINES, WallLayers
 from napari_plaque.ultrasound.worklist import WorklistWidget, reader_field
 from napari_plaque.views import Table, Text
 from plaque_core.errors import PlaqueError
+from plaque_core.runs import SETTINGS
 from plaque_core.ultrasound import wall
+from plaque_core.ultrasound.inputs import last_marked
 from plaque_core.ultrasound.settings import DEFAULT
-from plaque_core.ultrasound.wall.settings import DEFAULT_RUN, TITLES, WallRunSettings, WallSettings
+from plaque_core.ultrasound.wall.settings import DEFAULT_RUN, SCANS, TITLES, WallRunSettings, WallSettings
 
 if TYPE_CHECKING:
     from plaque_core.ultrasound.reading import Reading
@@ -99,6 +102,23 @@ class WallWidget(Column):
         index = self.viewer.layers.index
         return None if image is not None and image.visible and index(image) > index(found.canvas.layer(SCAN)) else found
 
+    def open_run(self, folder: Path) -> None:
+        """Review a finished run under its own settings, so that Measure all repeats it."""
+        from plaque_core.ultrasound.wall.corrections import tracing_file
+
+        with reported():
+            run, worklist = WallRunSettings.load(folder / SETTINGS), open_widget(self.viewer, "Ultrasound worklist")
+            worklist.continue_from(run)
+            worklist.open(folder / SCANS)
+            if worklist.cases:
+                worklist.go(last_marked(worklist.cases, tracing_file))
+            for form in (self.form, self.more):
+                form.show_values(dict(run))
+            self.folder.value = folder
+            if len(run.reference) == 1:
+                self.reference.value = run.reference[0]
+            open_widget(self.viewer, "Ultrasound wall").trace()
+
     def trace(self, *, loop: bool = False) -> None:
         with reported():
             (reading, place), settings = self._source(), self.settings
@@ -143,6 +163,7 @@ class WallWidget(Column):
                 reference=[*filter(None, [chosen_path(self.reference)])],
                 reader=own.reader if wall.has_saved(inputs, own) else None,
                 outlines=own.outlines,
+                bit_depth=own.bit_depth,
             )
             self.batch_runner.start(lambda workers: wall.measure_walls(inputs, folder, settings, workers), self._ran)
 
@@ -223,9 +244,10 @@ class WallWidget(Column):
         rows = [(title, values.get(f"{name}_mm"), values.get(f"{name}_px")) for name, title in TITLES.items()]
         rows.append(("Lumen area, squared units", values.get("lumen_area_mm2"), values.get("lumen_area_px")))
         self.table.fill(["", "mm", "Pixels"], [row for row in rows if row[2] is not None and row[2] == row[2]])
-        self.notes.setText(
-            "\n".join([*review.notes, _DRAW if not artery else _HINT if artery.wall else ""] if review else [])
-        )
+        notes = [*review.notes, _DRAW if not artery else _HINT if artery.wall else ""] if review else []
+        if review and (worklist := self.worklist):
+            notes.insert(0, f"Scan {worklist.index + 1} of {len(worklist.cases)}; N for the next, Shift+N to go back.")
+        self.notes.setText("\n".join(notes))
         self.discard_button.setEnabled(review is not None and review.corrected)
         self.suggest_button.setEnabled(artery is not None)
         self._reader_row.visible = self.worklist is None

@@ -4,6 +4,7 @@ import os
 import re
 import zlib
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -136,9 +137,10 @@ def find_cases(inputs: Inputs, settings: UltrasoundSettings = DEFAULT) -> list[C
     return _named([replace(case, about=about) for case, about in zip(cases, abouts, strict=True)])
 
 
-def last_marked(cases: list[Case]) -> int:
-    """Return the index at which the settings' reader left off."""
-    times = [case.saved_by(case.settings.reader or "").stat().st_mtime_ns if case.is_marked else 0 for case in cases]
+def last_marked(cases: list[Case], file_of: Callable[[Case, str], Path] = Case.saved_by) -> int:
+    """Return the index at which the settings' reader left off, or 0."""
+    files = [file_of(case, case.settings.reader) if case.settings.reader else None for case in cases]
+    times = [file.stat().st_mtime_ns if file and is_file(file) else 0 for file in files]
     return times.index(max(times))
 
 

@@ -34,27 +34,39 @@ def files_of(cases: Sequence[Case]) -> list[str]:
     return [TABLE, _SCORES, _PLAQUES, SCANS, *(name.format(case.name) for case in cases for name in _OWN_FILES)]
 
 
-def publish(folder: OutputFolder, done: Done, statuses: Sequence[Status], settings: WallRunSettings) -> None:
+def publish(
+    folder: OutputFolder, done: Done, statuses: Sequence[Status], cases: Sequence[Case], settings: WallRunSettings
+) -> None:
     table, _ = case_table([(case, out.message, out.values) for case, out in done])
     write_frame(folder.stage(TABLE), table)
     for case, out in done:
         _write_own(folder, case.name, out)
-    sized = [replace(c, settings=c.settings.replace(pixel_size=out.values["pixel_size_mm"])) for c, out in done]
-    write_run_table(folder, SCANS, sized)
-    if plaques := [case for case, (_, out) in zip(sized, done, strict=True) if "plaque" in out.marks.outlines]:
+    outcomes = {case.name: out for case, out in done}
+    write_run_table(folder, SCANS, [_as_listed(case, outcomes.get(case.name)) for case in cases if not case.problem])
+    if plaques := [_as_listed(case, out) for case, out in done if "plaque" in out.marks.outlines]:
         write_run_table(folder, _PLAQUES, plaques)
 
     page = Page("Carotid wall")
     page.text(f"An artery was found on {len(done)} of {len(statuses)} scan(s).")
-    page.warnings(_warnings(table, statuses, settings))
+    page.warnings(_warnings(table, statuses, len(plaques), settings))
     _summary(page, table)
     if settings.reference:
         _agreement(page, folder, done, len(statuses))
     _cases(page, table, statuses)
     _pictures(page, done)
     page.heading("Methods")
-    page.text(_methods(settings))
+    page.text(_methods(table, settings))
     page.write(folder.stage(REPORT))
+
+
+def _as_listed(case: Case, out: WallOutcome | None) -> Case:
+    """A refused scan is listed without outlines, to be traced by hand. A stated frame stays stated."""
+    frame = {} if case.settings.frame is None else {"frame": str(out.marks.frame if out else case.settings.frame)}
+    if out is None:
+        return replace(case, about=case.about | frame | {"roi": ""})
+    return replace(
+        case, about=case.about | frame, settings=case.settings.replace(pixel_size=out.values["pixel_size_mm"])
+    )
 
 
 def _write_own(folder: OutputFolder, name: str, out: WallOutcome) -> None:
@@ -68,7 +80,7 @@ def _write_own(folder: OutputFolder, name: str, out: WallOutcome) -> None:
     out.marks.write(folder.stage(marks))
 
 
-def _warnings(table: pd.DataFrame, statuses: Sequence[Status], settings: WallRunSettings) -> list[str]:
+def _warnings(table: pd.DataFrame, statuses: Sequence[Status], plaques: int, settings: WallRunSettings) -> list[str]:
     along = table[table["view"] == "longitudinal"]
     counts = {
         "scan(s) could not be measured; see Cases.": len(statuses) - len(table),
@@ -80,7 +92,7 @@ def _warnings(table: pd.DataFrame, statuses: Sequence[Status], settings: WallRun
         "scan(s) show no near intima, so their diameter runs to the near wall's bright echo.": (
             along.near_intima_seen.eq(False).sum()
         ),
-        f"scan(s) have a suggested plaque. Review them in the worklist, from {_PLAQUES}.": along.plaques.gt(0).sum(),
+        f"scan(s) have a suggested plaque. Review them in the worklist, from {_PLAQUES}.": plaques,
         "scan(s) were traced after filtering, which biases thickness.": len(along) * _filtered(settings),
     }
     return [f"{count} {text}" for text, count in counts.items() if count]
@@ -142,14 +154,16 @@ def _pictures(page: Page, done: Done) -> None:
 def _caption(case: Case, out: WallOutcome) -> str:
     unit = "mm" if out.values["pixel_size_mm"] else "px"
     lengths = {"IMT": out.values[f"imt_mean_{unit}"], "lumen": out.values[f"lumen_diameter_{unit}"]}
-    return f"{case.name}: " + ", ".join(f"{name} {shown(value)} {unit}" for name, value in lengths.items() if value)
+    numbers = ", ".join(f"{name} {shown(value)} {unit}" for name, value in lengths.items() if value)
+    return f"{case.name}: {numbers or 'no number'}"
 
 
 def _filtered(settings: WallRunSettings) -> bool:
     return settings.measure_denoised and settings.denoise != "none"
 
 
-def _methods(settings: WallRunSettings) -> str:
+def _methods(table: pd.DataFrame, settings: WallRunSettings) -> str:
+    corrected = table.traced_by.ne("automatic").sum()
     search = "exact search" if settings.thresholds == "exact" else "modified arithmetic optimisation"
     name = settings.denoise.replace("_", " ")
     return (
@@ -161,4 +175,6 @@ def _methods(settings: WallRunSettings) -> str:
         f" {settings.segment:g} mm. Lumen diameter is the median distance from the far intima to the near wall, or on a"
         " transverse scan that of a circle of the lumen's area. Plaque was suggested by the Mannheim criteria. In a"
         " loop, end-diastole was the frame with the narrowest artery."
+        + f" A reader corrected or drew the lines on {corrected} of {len(table)} scans."
+        * bool(corrected)
     )

@@ -46,7 +46,7 @@ def measure_walls(
         workers,
         result=WallOutcome,
         analyses=(partial(trace_case, case, settings, files[case.name], frames) for case in cases),
-        publish=partial(publish, settings=settings),
+        publish=partial(publish, cases=cases, settings=settings),
         files=files_of(cases),
     )
 
