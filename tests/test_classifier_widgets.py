@@ -89,6 +89,7 @@ def test_the_worklists_scan_and_a_batch_give_the_same_result(window, cases, mode
     assert widget.results["1 test_resnet"][1].probabilities["dark"] == pytest.approx(
         table_in(tmp_path).p_dark[0], abs=1e-5
     )
+    assert "was trained on this scan" in widget.notes.text()
     worklist.step(1)
     assert not widget.heat.layers["heat 0"].visible
     assert not window.errors
@@ -112,6 +113,8 @@ def test_importing_and_comparing_from_the_viewer(window, cases, tmp_path):
     assert "soft or hard" in window.widget(CLASSIFY).list.item(0).text()
     assert training.table.rowCount() == 2
     assert "optimistic" in training.summary.text()
+    window.press(TRAIN)
+    assert "another kind of run" in window.errors[-1]
 
 
 def test_torch_loads_after_a_window_has_been_drawn():

@@ -193,9 +193,11 @@ class ClassifyWidget(Column):
 
     def _show_heat(self, *_: Any) -> None:
         maps, notes = [], []
-        for title, (_model, said) in self.results.items():
+        for title, (model, said) in self.results.items():
             label = said.predicted if self.explained.value == _PREDICTED else self.explained.value
             notes += [f"{title}: {note}" for note in said.notes]
+            if said.sample.pixels_id in model.card.seen:
+                notes.append(f"{title} was trained on this scan. The training's report has held-out results.")
             if label not in said.cams:
                 notes.append(f"{title} has no Grad-CAM{f' for {label}' if said.cams else ''}.")
             else:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from plaque_core.ultrasound.classify.validation import Curves
 
 _RARE = (
-    "epochs", "patience", "learning_rate", "batch_size", "balance", "select", "pca", "neighbours", "gradcam",
+    "epochs", "patience", "learning_rate", "batch_size", "balance", "select", "pca", "neighbours",
     "already_normalised", "bit_depth", "seed", "device",
 )  # fmt: skip
 _SHOWN = {"auc": "AUC", "accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "mcc": "MCC"}
@@ -58,7 +58,7 @@ class TrainWidget(Column):
         self.model.addItems(MODELS)
         self.model.setCurrentText(TrainSettings().model)
         self.add_row(Text("Model"), self.model).layout().setStretch(1, 1)  # type: ignore[union-attr]
-        self.form = Form(TrainSettings, ["region", "folds", "augment", "fine_tune"])
+        self.form = Form(TrainSettings, ["region", "folds", "augment", "fine_tune", "gradcam"])
         self.add(self.form)
 
     def _add_folded(self) -> None:
@@ -83,16 +83,17 @@ class TrainWidget(Column):
 
     def run(self) -> None:
         with reported():
-            job = partial(ultrasound.train, *self._paths(), self.settings)
+            job = partial(ultrasound.train, *self._paths(unlike="ranking.csv"), self.settings)
             self._start_afresh()
             self.runner.start(partial(job, watch=self.curves.append), self._trained)
             self._redraw.start()
 
     def compare(self) -> None:
         with reported():
-            job = partial(ultrasound.compare, *self._paths(), self.comparison)
+            job = partial(ultrasound.compare, *self._paths(unlike="model"), self.comparison)
             self._start_afresh()
             self.runner.start(job, self._compared)
+            self.ensureWidgetVisible(self.report_button)
 
     def use_model(self) -> None:
         open_widget(self.viewer, "Ultrasound classifier").add_model(self._results / "model")
@@ -107,10 +108,15 @@ class TrainWidget(Column):
             | {name: chosen_path(getattr(self, name)) for name in ("weights", "outlines")}
         )
 
-    def _paths(self) -> tuple[Path, Path]:
+    def _paths(self, unlike: str) -> tuple[Path, Path]:
+        """Train and Compare share one field, so neither may take a folder with the other's output, `unlike`."""
         cases, folder = chosen_path(self.cases), chosen_path(self.folder)
         if not (cases and folder):
             raise PlaqueError("Choose a case table with labels, and a folder for the results.")
+        if (folder / unlike).exists():
+            raise PlaqueError(
+                f"{folder} holds {unlike} from another kind of run; choose another folder for the results."
+            )
         return cases, folder
 
     def _start_afresh(self) -> None:
@@ -154,5 +160,5 @@ class TrainWidget(Column):
         import pandas as pd
 
         self._finished(run)
-        ranking = pd.read_csv(run.folder / "ranking.csv")[["model", "augment", "auc", "total"]]
-        self.table.fill(["Model", "Augment", "AUC", "Marks"], ranking.itertuples(index=False))
+        ranking = pd.read_csv(run.folder / "ranking.csv")[["model", "augment", "auc", "auc_low", "auc_high", "total"]]
+        self.table.fill(["Model", "Augment", "AUC", "From", "To", "Marks"], ranking.itertuples(index=False))

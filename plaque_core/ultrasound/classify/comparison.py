@@ -163,7 +163,8 @@ def _publish(
     scores = {name: tables.metric_table(cohort, each, simple[GSM], settings.seed) for name, each in found.items()}
     plain = {name: evaluate(each, cohort.names, settings.seed) for name, each in simple.items()}
     table = _ranked(cohort, trials, scores)
-    verdict = f"{table.index[0]} has the most marks, and {table.auc.idxmax()} the highest AUC, {table.auc.max():.3f}."
+    other = f", and {table.auc.idxmax()}" if table.auc.idxmax() != table.index[0] else " and"
+    verdict = f"{table.index[0]} has the most marks{other} the highest AUC, {table.auc.max():.3f}."
     warnings = [OPTIMISTIC.format(count=len(trials)), *cohort.warnings]
     page = Page("Classifiers compared")
     page.text(f"{verdict} {CAUTION}")

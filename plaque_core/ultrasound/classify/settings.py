@@ -57,7 +57,7 @@ class LearningSettings(UltrasoundSettings):
     """The network inside combined (by default resnet18) and cascade (by default vit)."""
     select: int = Field(default=22, ge=1, le=1000)
     """Hand-crafted features to keep, by the distance between classes."""
-    pca: bool = False
+    pca: bool = Field(default=False, title="PCA")
     """Project the kept features on the components that hold 95% of their variance."""
     neighbours: int = Field(default=5, ge=1, le=100)
     """The k of KNN."""
@@ -72,7 +72,7 @@ class TrainSettings(LearningSettings):
     kernel-bayes, dlvq, svm; combined; cascade."""
     augment: Level = 2
     """Copies of each training image for a network: itself, mirrored, skewed, upside down, and turned either way."""
-    gradcam: bool = False
+    gradcam: bool = Field(default=False, title="Grad-CAM files")
     """Also write each case's Grad-CAM, from the fold that held it out."""
     about: str = Field(default="", max_length=500)
     """A sentence that is saved with the model and shown wherever it is used."""
@@ -126,7 +126,7 @@ class CompareSettings(LearningSettings):
 class PredictSettings(CaseSettings):
     """How a saved classifier is put on scans."""
 
-    gradcam: bool = True
+    gradcam: bool = Field(default=True, title="Grad-CAM files")
     """Write each case's Grad-CAM and its overlay, if the model has a network."""
     device: Device = "auto"
     """Where networks run. auto takes CUDA, then MPS, then the CPU."""
