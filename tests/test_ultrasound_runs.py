@@ -197,6 +197,15 @@ def test_a_folder_with_one_roi_is_raw_and_has_no_millimetres(table, out):
     assert "8 scan(s) are not normalised" in (out / "report.html").read_text("utf-8")
 
 
+def test_the_report_warns_of_a_faint_adventitia(tmp_path, out):
+    grey = np.where(MASKS["adventitia"], 30, 10).astype(np.uint8)
+    flags = [part for name, mask in MASKS.items() for part in (f"--{name}", picture(tmp_path / f"{name}.png", mask))]
+
+    assert command("measure", picture(tmp_path / "a.png", grey), *flags, "--out", out, *QUICK) == 0
+
+    assert "1 scan(s) are normalised by a faint" in (out / "report.html").read_text("utf-8")
+
+
 def test_the_frame_comes_from_the_flag_or_from_an_imagej_outline(tmp_path, out, capsys, unreported):
     loop = dicom(tmp_path / "loop.dcm", np.stack([scan(level) for level in (20, 40, 60)]))
     ImagejRoi.frompoints([[20, 30], [99, 30], [99, 49]], position=2).tofile(roi := tmp_path / "a.roi")  # third slice

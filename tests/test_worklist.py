@@ -272,10 +272,14 @@ def test_the_sample_shows_its_truth(window):
 def test_measuring_reopening_and_comparing_runs(window, tmp_path):
     widget = opened(window, write_sample(tmp_path, 3))
     for name in "ab":
+        widget.canvas.layer("plaque").data = [widget.canvas.layer("plaque").data[0] - [2, 0]]
         widget.folder.value = tmp_path / name
         window.press(WORKLIST)
-        widget.canvas.layer("plaque").data = [widget.canvas.layer("plaque").data[0] - [2, 0]]
     assert widget.summary.text() == "3 of 3 measured."
+
+    widget.reader.value = "bo"
+    widget.reader.native.editingFinished.emit()
+    assert not widget.folder.line_edit.value  # or bo's results would replace ann's
 
     opened(window, tmp_path / "b", "cy")
     compare = window.widget("Ultrasound agreement")

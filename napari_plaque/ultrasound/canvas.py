@@ -46,6 +46,10 @@ class Canvas:
     def complete(self) -> bool:
         return all(self.layer(name) is not None for name in (SCAN, BANDS, SIDE, *_COLOURS))
 
+    @property
+    def active(self) -> bool:
+        return self._viewer.layers.selection.active in self._own
+
     def own_place(self, aspect: float, pixel_mm: float | None) -> Placement:
         """In pixels, unless another layer is in lengths: napari cannot mix the two. A guess gets no scale bar."""
         if not any(layer.units[-1].is_compatible_with("mm") for layer in self._viewer.layers if layer not in self._own):

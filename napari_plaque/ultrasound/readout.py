@@ -46,7 +46,8 @@ class Readout(QWidget):
             raw = found and not found.values["normalised"] and name in ("gsm", "aucpdc", "below_25_percent")
             self.titles[name].setText(f"Raw {title}" if raw else title)
             value = found.values[name] if found else None
-            self.cells[name].setText(f"{value:g}" if found and name == "gsm" else shown(value))
+            text = f"{value:g}" if found and name == "gsm" else shown(value)
+            self.cells[name].setText(f"{value:.3f}" if isinstance(value, float) and 0 < abs(value) < 0.1 else text)
         self.curve.shares = list(found.curve) if found else []
         self.curve.update()
 

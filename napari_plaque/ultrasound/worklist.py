@@ -118,6 +118,7 @@ class WorklistWidget(Marking):
 
     def continue_from(self, run: UltrasoundSettings | WallRunSettings) -> None:
         """Corrections must be saved where that run, if repeated, will look for them."""
+        self.form.show_values(self.form.values | {"bit_depth": run.bit_depth})
         self.reader.value = run.reader or self.reader.value
         if run.outlines and run.outlines.is_dir():
             self.outlines.value = run.outlines
@@ -143,6 +144,8 @@ class WorklistWidget(Marking):
             self._leave()
             if 0 <= index < len(self.cases) and index != self.index:
                 self._show(index)
+            else:
+                self._resume()
         self._describe()
 
     def find_plaque(self) -> None:
@@ -156,6 +159,7 @@ class WorklistWidget(Marking):
     def run(self) -> None:
         with reported():
             self._leave()
+            self._resume()
             folder, settings = chosen_path(self.folder), self.settings
             if folder is None or not self.cases:
                 raise PlaqueError("Open some scans, and choose a folder for the results.")
@@ -170,6 +174,12 @@ class WorklistWidget(Marking):
         self.summary.setText(f"{run.tally} measured." + " The report says why not the others." * bool(run.failures))
         self.report_button.offer(run.folder)
 
+    def _forget_results(self) -> None:
+        """Or else the next reader's would replace them."""
+        self.folder.line_edit.value = ""
+        self.summary.clear()
+        self.report_button.offer(None)
+
     def _list(self, source: Path) -> None:
         self.cases, self.source = ultrasound.find_cases(source, self._settings), source
         readers = {reader for case in self.cases for reader in case.readers()}
@@ -180,6 +190,11 @@ class WorklistWidget(Marking):
         self.canvas.finish()
         if self.reading:
             self.reading.save()
+
+    def _resume(self) -> None:
+        """Hand back the tool that `_leave` put down, unless the reader is at work on another widget's layer."""
+        if self.canvas.active:
+            self._begin_missing()
 
     def _show(self, index: int) -> None:
         from plaque_core.ultrasound.reading import Reading
@@ -198,6 +213,8 @@ class WorklistWidget(Marking):
             if (settings := self.settings) == self._settings or not self.cases:
                 return
             self.canvas.finish()
+            if settings.reader != self._settings.reader and self.summary.text():
+                self._forget_results()
             self._settings, reading = settings, self.reading
             resume = self._others and not self._unsaved
             if self.source:
@@ -215,7 +232,7 @@ class WorklistWidget(Marking):
         with signals_blocked(self.number):
             self.number.setRange(1, max(1, len(self.cases)))
             self.number.setValue(self.index + 1)
-        self.number.setSuffix(f" of {len(self.cases)}")
+        self.number.setSuffix(f" of {len(self.cases)}" if self.cases else "")
         if not self.cases:
             self.about.setText("Open a folder of scans or a case table, or use an image that is open.")
             return

@@ -87,6 +87,7 @@ def draw_differences(pairs: Mapping[str, np.ndarray]) -> Figure:
         for level, style in zip(bland_altman(*both.T), ("-", "--", "--"), strict=True):
             axes.axhline(level, color=COLOURS[1], linestyle=style, linewidth=1)
         axes.set(xlabel="Mean of A and B", ylabel="A less B")
+        axes.locator_params("x", nbins=4)
     return figure
 
 
@@ -97,6 +98,7 @@ def _panels(titles: list[str]) -> tuple[Figure, list[Axes]]:
     for axes, title in zip(panels, titles, strict=True):
         axes.set_title(title, fontsize=10)
         axes.tick_params(labelsize=8)
+        axes.ticklabel_format(useOffset=False)
         axes.spines[["top", "right"]].set_visible(False)
     return figure, panels
 

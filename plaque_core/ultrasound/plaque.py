@@ -34,7 +34,7 @@ COLUMNS = (
     "luminal_side", "pixel_height_mm", "pixel_width_mm", "calibration", "blood_median", "adventitia_median",
     "clipped_percent", "colour_percent", "calipers", "texture_px_per_mm",
 )  # fmt: skip
-_FEW_PIXELS, _LOW_CONTRAST = 10, 40
+_FEW_PIXELS, LOW_CONTRAST = 10, 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +123,7 @@ def _normalise(found: Measurement, scan: Scan, masks: dict[str, np.ndarray], set
         found.values["clipped_percent"] = 100 * np.mean(np.abs(stretched(raw, **medians) - 127.5) > 128)
         if medians["adventitia"] == 255:
             found.notes.append("The adventitia sample is saturated, so the plaque comes out too bright.")
-        if medians["adventitia"] - medians["blood"] < _LOW_CONTRAST:
+        if medians["adventitia"] - medians["blood"] < LOW_CONTRAST:
             found.notes.append("The adventitia sample is hardly brighter than the blood sample.")
 
 

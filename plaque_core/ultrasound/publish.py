@@ -14,7 +14,7 @@ from plaque_core.ultrasound import comparisons, figures
 from plaque_core.ultrasound.echogenicity import BAND_COLOURS, BANDS
 from plaque_core.ultrasound.inputs import RUN_TABLE, Case, route
 from plaque_core.ultrasound.outcome import Outcome
-from plaque_core.ultrasound.plaque import MEASURES
+from plaque_core.ultrasound.plaque import LOW_CONTRAST, MEASURES
 from plaque_core.ultrasound.settings import UltrasoundSettings
 
 MEASUREMENTS = "measurements.csv"
@@ -82,12 +82,18 @@ def case_table(measured: Sequence[tuple[Case, str, Mapping[str, object]]]) -> tu
 
 def _warnings(table: pd.DataFrame, statuses: Sequence[Status]) -> list[str]:
     raw = "are left out of the statistics" if table.normalised.any() else "depend on each scanner's gain"
+    mapped = table[table.clipped_percent.notna()]
+    blood, adventitia = mapped.blood_median.astype(float), mapped.adventitia_median.astype(float)
     counts = {
         "input(s) could not be measured; see Cases.": len(statuses) - len(table),
         f"scan(s) are not normalised. They get no plaque type, and their values {raw}.": (~table.normalised).sum(),
         "scan(s) have no pixel size. They get no value in mm, and their texture is at their own pixel density.": (
             table.calibration == "none"
         ).sum(),
+        "scan(s) are normalised by a faint or saturated adventitia sample, so they come out too bright. Redraw it.": (
+            (adventitia - blood < LOW_CONTRAST) | (adventitia == 255)
+        ).sum(),
+        "plaque(s) have automatic outlines that no reader has accepted.": table.automatic.ne("").sum(),
         "plaque outline(s) hold colour or calipers, which are measured as if they were echoes.": (
             (table.colour_percent > 0) | table.calipers
         ).sum(),
