@@ -5,9 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import Container
-from qtpy.QtCore import QSize, QTimer, QUrl
+from qtpy.QtCore import QEvent, QSize, QTimer, QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QHBoxLayout, QPushButton, QScrollArea, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QAbstractSpinBox,
+    QComboBox,
+    QDockWidget,
+    QHBoxLayout,
+    QPushButton,
+    QScrollArea,
+    QVBoxLayout,
+    QWidget,
+)
 from superqt import QCollapsible
 
 from napari_plaque.views import WIDTH
@@ -41,6 +50,21 @@ class Column(QScrollArea):
 
     def sizeHint(self) -> QSize:
         return QSize(WIDTH + 50, 900)
+
+    def showEvent(self, event: Any) -> None:
+        """Tabs are cut short, and must not all read "Ultrasound…"."""
+        super().showEvent(event)
+        if isinstance(dock := self.parentWidget(), QDockWidget) and dock.windowTitle().startswith("Ultrasound "):
+            dock.setWindowTitle(dock.windowTitle().split()[1].capitalize())
+        for field in (*self.findChildren(QComboBox), *self.findChildren(QAbstractSpinBox)):
+            field.installEventFilter(self)
+
+    def eventFilter(self, watched: Any, event: Any) -> bool:
+        """The wheel scrolls the column, and changes no setting that passes under the pointer."""
+        if event.type() == QEvent.Type.Wheel and isinstance(watched, QComboBox | QAbstractSpinBox):
+            event.ignore()
+            return True
+        return super().eventFilter(watched, event)
 
     def add(self, widget: Any, to: Any = None) -> Any:
         (self._column if to is None else to).addWidget(getattr(widget, "native", widget))

@@ -8,9 +8,8 @@ from napari import Viewer
 from napari_plaque.runner import reported
 from plaque_core.histology.inputs import first_dicom, is_zarr
 from plaque_core.paths import TABLE_SUFFIXES
-from plaque_core.runs import SETTINGS
 from plaque_core.ultrasound.recognise import is_ultrasound
-from plaque_core.ultrasound.wall.settings import SCANS, WallRunSettings
+from plaque_core.ultrasound.wall.settings import SCANS
 
 PLUGIN = "napari-plaque"
 
@@ -38,11 +37,7 @@ def is_for_worklist(path: Path) -> bool:
 def view(viewer: Viewer, path: Path | None) -> None:
     """Ultrasound goes to the worklist, a slide or run to the reader, and many slides to the batch widget."""
     if path and (path / SCANS).is_file():
-        worklist = open_widget(viewer, "Ultrasound worklist")
-        with reported():
-            worklist.continue_from(WallRunSettings.load(path / SETTINGS))
-        worklist.open(path / SCANS)
-        open_widget(viewer, "Ultrasound wall").trace()
+        open_widget(viewer, "Ultrasound wall").open_run(path)
         return
     if path and is_for_worklist(path):
         open_widget(viewer, "Ultrasound worklist").open(path)

@@ -1,5 +1,5 @@
 name: napari-plaque
-display_name: Plaque
+display_name: napari-plaque  # as the name, or the menu and open_widget each dock their own copy of a widget
 categories: ["Measurement", "Segmentation"]
 contributions:
   commands:

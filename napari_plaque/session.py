@@ -72,7 +72,7 @@ class Session(QObject):
     def analysis(self) -> Analysis:
         """That of the chosen image, begun afresh if the layer has been given other pixels."""
         if self.image is None:
-            raise PlaqueError("Open a slide first: drop its file on the window, or try File > Open Sample > Plaque.")
+            raise PlaqueError("Open a slide first: drop its file on the window, or try File > Open Sample.")
         known = self.image.metadata.get(Analysis.KEY) or Analysis()
         if known.pixels is not finest(self.image):
             known = self.image.metadata[Analysis.KEY] = Analysis(pixels=finest(self.image), token=known.token)

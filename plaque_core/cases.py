@@ -76,7 +76,7 @@ def read_cases(path: Path, known: Sequence[str], *, results: bool = False) -> li
     headed = [(grid, start) for grid in grids if (start := _header_row(grid, known)) is not None]
     if len(headed) != 1:
         cause = f"has {len(headed)} sheets with a" if headed else "has no"
-        raise PlaqueError(f"{path} {cause} column named {known[0]!r}.")
+        raise PlaqueError(f"{path} {cause} column named {known[0]!r}.", "failed" if headed else "no_column")
     grid, start = headed[0]
     return _rows(path, grid, start, [name for name in known if not (results and name in grid[start])])
 

@@ -281,7 +281,7 @@ def test_measuring_reopening_and_comparing_runs(window, tmp_path):
     widget.reader.native.editingFinished.emit()
     assert not widget.folder.line_edit.value  # or bo's results would replace ann's
 
-    opened(window, tmp_path / "b", "cy")
+    assert opened(window, tmp_path / "b", "cy").reader.value == "cy"
     compare = window.widget("Ultrasound agreement")
     compare.a.value, compare.b.value, compare.folder.value = (tmp_path / name for name in "abc")
     window.press("Ultrasound agreement")

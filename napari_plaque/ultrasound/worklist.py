@@ -64,6 +64,7 @@ class WorklistWidget(Marking):
             image_button=("Use open image", self.use_image),
         )
         self.reader = reader_field()
+        self._offered = self.reader.value
         self.reader.native.editingFinished.connect(self._settings_edited)
         self.reader.native.returnPressed.connect(self.reader.native.clearFocus)
         self.unblind = CheckBox(text="Show name and labels")
@@ -117,9 +118,13 @@ class WorklistWidget(Marking):
             self._fit.start()
 
     def continue_from(self, run: UltrasoundSettings | WallRunSettings) -> None:
-        """Corrections must be saved where that run, if repeated, will look for them."""
+        """Corrections must be saved where that run, if repeated, will look for them.
+
+        A name that was entered stays, or a second reader would draw over the outlines of the first.
+        """
         self.form.show_values(self.form.values | {"bit_depth": run.bit_depth})
-        self.reader.value = run.reader or self.reader.value
+        if run.reader and self.reader.value == self._offered:
+            self.reader.value = self._offered = run.reader
         if run.outlines and run.outlines.is_dir():
             self.outlines.value = run.outlines
 
@@ -127,7 +132,7 @@ class WorklistWidget(Marking):
         with reported():
             self._leave()
             if (image := chosen_image(self.viewer)) is None:
-                raise PlaqueError("Open a scan first: drop its file on the window, or try File > Open Sample > Plaque.")
+                raise PlaqueError("Open a scan first: drop its file on the window, or try File > Open Sample.")
             self._settings = self.settings
             reading = reading_of(image, self.viewer, self._settings)
             self.cases, self.index, self._others = [reading.case], 0, ""

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from plaque_core.cases import MISSING, Row, read_cases
@@ -53,11 +52,14 @@ class Clinical:
 def _read(path: Path) -> list[Row]:
     """The id's column is the first of `_ID_HEADERS` that there is."""
     for header in _ID_HEADERS:
-        with suppress(PlaqueError):
+        try:
             rows = read_cases(path, (header, "side", "label", "grade"))
             break
+        except PlaqueError as error:
+            if error.status != "no_column":
+                raise
     else:
-        rows = read_cases(path, _ID_HEADERS[:1])  # raises, with the cause
+        raise PlaqueError(f"{path} has no column named 'patient'.")
     for row in rows:
         row.cells.update(patient=row.cells.pop(header), side=side_of(row.cells.get("side", "")))
     return [row for row in rows if row.cells["patient"]]

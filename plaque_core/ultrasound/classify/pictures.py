@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -24,7 +25,8 @@ def map_files(case: Case) -> tuple[str, str]:
 def stage_maps(folder: OutputFolder, case: Case, prediction: Prediction) -> list[str]:
     """Write the predicted class's Grad-CAM and its overlay. Return a note if the map is empty."""
     heat, (tif, png) = prediction.gradcam(), map(folder.stage, map_files(case))
-    tifffile.imwrite(tif, heat, description=None, metadata={"class": prediction.predicted})
+    packing: Any = {"compression": "zlib", "compressionargs": {"level": 1}, "maxworkers": 1}  # it is mostly zeros
+    tifffile.imwrite(tif, heat, description=None, metadata={"class": prediction.predicted}, **packing)
     png.write_bytes(imagecodecs.png_encode(np.asarray(overlay(prediction.sample, heat)), level=1))
     return [] if heat.any() else [f"No part of the region speaks for {prediction.predicted}, so its Grad-CAM is empty."]
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +32,7 @@ _COLUMNS = ("x", "li_y", "ma_y")
 _MAX_BYTES = 10 * 2**20
 
 
-def index_references(paths: Iterable[Path]) -> dict[str, Files]:
+def index_references(paths: Sequence[Path]) -> dict[str, Files]:
     """Return the files in or under these paths, by the lower-case stem of the scan that each is named after."""
     found: dict[str, Files] = defaultdict(lambda: defaultdict(list))
     for path in paths:
