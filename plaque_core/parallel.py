@@ -23,7 +23,7 @@ Progress = Callable[[str, int, int], None]
 
 _POLL_SECONDS = 0.1
 _TASKS_A_PROCESS = 40  # a process takes as long to start as this many scans take to measure
-_JOBS_AT_ONCE = 4  # each holds a slide's mask and table
+JOBS_AT_ONCE = 4  # each holds a slide's mask and table
 _CLIENTS: dict[str, Any] = {}
 _CONNECTING = threading.Lock()
 
@@ -51,21 +51,23 @@ class Workers:
 
     def map_apart(self, step: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
         """Like `map`, for tasks that hold the GIL. If there are enough, they run in other processes."""
-        count = min(self.count, len(tasks) // _TASKS_A_PROCESS)
-        if self.scheduler or count < 2:
+        if self.scheduler or (count := self._processes_for(tasks)) < 2:
             return self.map(step, tasks)
         with _processes(count) as pool:  # with two threads to a process, its next task is always waiting
             return replace(self, count=2 * count).map(step, [partial(_within, pool, task) for task in tasks])
 
-    def side_by_side(self, step: str, jobs: Sequence[Callable[["Workers"], T]]) -> list[T]:
+    def side_by_side(self, step: str, jobs: Sequence[Callable[["Workers"], T]], *, apart: bool = False) -> list[T]:
         """Like `map`, for jobs on this machine that have tasks of their own, so that their serial parts overlap.
 
-        Jobs may write files, so an interruption waits until each has reached its next report of progress.
+        Jobs may write files, so an interruption waits until each has reached its next report of progress. With
+        `apart`, they share no state and hold the GIL, so that many of them run in other processes.
         """
+        if apart and self._processes_for(jobs) > 1:
+            return Workers(self.count, self.progress).map_apart(step, [partial(job, Workers(1)) for job in jobs])
         if len(jobs) == 1:
             self.progress(step, 0, 1)
             return [jobs[0](self)]
-        stopped, count = threading.Event(), min(self.count, _JOBS_AT_ONCE)
+        stopped, count = threading.Event(), min(self.count, JOBS_AT_ONCE)
 
         def unless_stopped(*_: object) -> None:
             if stopped.is_set():
@@ -86,6 +88,9 @@ class Workers:
     def within(self, context: str) -> "Workers":
         """Return the same workers, with something said before the name of each step."""
         return replace(self, progress=lambda step, done, total: self.progress(f"{context}{step}", done, total))
+
+    def _processes_for(self, tasks: Sequence[object]) -> int:
+        return min(self.count, len(tasks) // _TASKS_A_PROCESS)
 
     def _on_threads(self, step: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
         finished: list[object] = []

@@ -129,7 +129,7 @@ class OutputFolder:
         edited = [name for name in staged if name in self.files and (name in self.precious or not self._intact(name))]
         stale = [name for name in (*self.files, *self.outdated) if name not in staged] if replace else []
         self._set_aside(edited + stale)
-        kept = {name: sums for name, sums in self.files.items() if name not in stale}
+        kept = {name: self.files[name] for name in sorted(self.files.keys() - stale)}
         self._record(kept | {name: kept.get(name, []) + sums for name, sums in staged.items()}, None, [])
         (self.path / STATUS).unlink(missing_ok=True)
         for name in sorted(staged, key=lambda name: name == STATUS):

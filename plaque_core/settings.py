@@ -78,7 +78,7 @@ class Machine(Settings):
     """Where the work is done. No result depends on it."""
 
     workers: int | None = Field(default=None, ge=1, le=1024)
-    """Threads to use. By default, one for each core."""
+    """Threads at work on the scans, or on each of up to four slides. By default, one for each core."""
     scheduler: str | None = None
     """Address of a dask.distributed scheduler to run the tasks on."""
 

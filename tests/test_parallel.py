@@ -93,3 +93,11 @@ def test_no_job_goes_on_after_an_interruption():
         Workers(2, stop).side_by_side("", [job] * 5)
 
     assert not running
+
+
+def test_many_jobs_that_may_run_apart_do_so_in_order():
+    jobs = [lambda workers, n=n: (n, os.getpid()) for n in range(80)]
+
+    numbers, processes = zip(*Workers(2, scheduler="unused").side_by_side("", jobs, apart=True), strict=True)
+
+    assert numbers == tuple(range(80)) and os.getpid() not in processes

@@ -4,6 +4,7 @@ import pickle
 import shutil
 import struct
 import tempfile
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,6 +20,7 @@ import zarr
 
 from plaque_core.errors import PlaqueError
 from plaque_core.histology import DEFAULT, measure, open_slide, slide_from_array
+from plaque_core.histology.slides.slide import DamagedTile
 from plaque_core.histology.slides.tiff_tiles import TiffTiles
 from plaque_core.histology.slides.windows import Box, read_window
 
@@ -282,4 +284,7 @@ def test_no_level_of_an_svs_is_used_from_where_its_encoder_dropped_a_tile(path, 
         page = [page for page in tiff.pages if page.is_tiled][gap]
         page.tags["TileByteCounts"].overwrite((0, *page.databytecounts[1:]))
 
-    assert [level.shape for level in open_slide(path).levels] == [RGB.shape[:2]]
+    (level,) = open_slide(path).levels
+    assert level.shape == RGB.shape[:2]
+    with nullcontext() if gap else pytest.raises(DamagedTile):
+        level.read_tile(0, 0)

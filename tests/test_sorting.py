@@ -100,6 +100,8 @@ def test_zeros_are_passed_over_only_where_no_two_ids_could_be_meant():
         ("Patient_001/2/a Pt2/1/a", "  ", ["1", "2"]),
         ("patient-3-left.png PAT02_R.png", "  ", ["3", "2"]),
         ("IM1 IM2 IM3", "3 1 Novak", ["3", "1", ""]),
+        ("1/1 1/2 1/3 2/1 2/2", "    ", [""] * 5),
+        ("1/1 1/2 1/3 2/1 2/2", "1 1 1 2 2", ["1", "1", "1", "2", "2"]),
         ("all/ann/a all/bo/a", "  ", ["ann", "bo"]),
     ],
 )
@@ -113,6 +115,25 @@ def test_sides_in_names():
     names = {"7_R/IM1": "right", "7L.png": "left", "LCCA.bmp": "left", "left/r.png": "", "Wright/bulb.png": ""}
 
     assert {name: side_in(Path(name)) for name in names} == names
+    assert [side_in(Path(name), "R001") for name in ("r001/IM1", "R001/left.png")] == ["", "left"]
+
+
+def test_sorting_again_remembers_the_spreadsheet_and_no_result_has_its_names(study):
+    columns = ["ID", "Side", "Label", "Age", "Patient name", "Date_of_Birth", "Hospital No."]
+    pd.DataFrame([[*row, "Secret", 1950, 4711] for row in CLINICAL], columns=columns).to_excel(
+        "clinical.xlsx", index=False
+    )
+    picture(Path("export/009/R.png"), RAMP)
+
+    assert command("sort", "export", "--out", "sorted") == 0
+
+    about = find_cases("sorted")[-1].about
+    assert {name: cell for name, cell in about.items() if cell} == {
+        "patient": "9",
+        "side": "right",
+        "label": "x",
+        "Age": "50",
+    }
 
 
 def test_real_doppler_screens_are_set_aside(shared, tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 import openpyxl
 import pytest
 import tifffile
+import vendor_files
 from PIL import Image
 from planted import case_table, glass, outlines, stained, table, two_textures, write
 
@@ -20,6 +21,8 @@ from plaque_core.histology import DEFAULT, cohort
 from plaque_core.histology.corrections import save_mask
 from plaque_core.histology.inputs import Case, find_cases
 from plaque_core.histology.mask_images import read_mask_image
+from plaque_core.histology.steps import Steps
+from plaque_core.parallel import Workers
 
 QUICK = DEFAULT.replace(k=2, max_k=3)
 TOP = np.repeat(np.arange(500)[:, None] < 200, 600, axis=1)  # of the 0.48 mm² block, it covers 0.16
@@ -148,6 +151,7 @@ def test_a_saved_mask_rescues_a_blank_slide_and_fits_no_other(tmp_path):
     correct(Case(slide), np.pad(np.ones((25, 25)), (0, 25)))
 
     assert table(histology.check(slide, tmp_path / "1").folder / "slides.csv").tissue_area_mm2[0] == pytest.approx(0.04)
+    assert "whole image" not in table(tmp_path / "1/status.csv").message[0]
     write(slide, two_textures(2))
     with pytest.raises(PlaqueError, match="saved for a slide of another size"):
         histology.check(slide, tmp_path / "2")
@@ -164,6 +168,40 @@ def test_beside_read_only_slides_a_mask_is_saved_with_the_case_table(slide, tmp_
 
     assert list(slide.parent.iterdir()) == [slide]
     assert table(histology.check(case.table, tmp_path / "out").folder / "slides.csv").tissue_area_mm2[0] == 0.32
+
+
+def test_masks_of_read_only_slides_of_one_name_stay_apart(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, mode: False)
+    folders = [tmp_path / root / patient for root in ("study", "archive") for patient in ("1", "2")]
+
+    assert len({Case(f / "HE/a.svs", given=tmp_path / "study/t.csv").saved_mask for f in folders}) == 4
+
+
+def test_a_dicom_slide_has_one_mask_whichever_file_was_opened(tmp_path):
+    vendor_files.dicom(folder := tmp_path / "P1", vendor_files.section())
+    (mask,) = {Case(path).saved_mask for path in (folder, *folder.iterdir())}
+    mask.parent.mkdir()
+
+    assert [case.name for case in find_cases(folder)] == ["P1"]
+
+
+def test_saving_a_reopened_slides_mask_keeps_a_correction_newer_than_the_run(slide, tmp_path):
+    run = histology.open_run(histology.run(slide, tmp_path / "out", QUICK).folder)
+    correct(Case(slide), np.pad(np.ones((50, 100)), ((50, 25), (25, 25))))
+
+    Steps.of_run(run, "a").with_mask_saved(QUICK, Workers())
+
+    assert np.count_nonzero(Image.open(Case(slide).saved_mask)) == 50 * 100
+
+
+def test_names_neither_change_a_runs_smoothing_nor_vanish_when_a_model_is_applied_again(slide, tmp_path):
+    model = histology.load_model(histology.run(slide, tmp_path / "out", QUICK).folder)
+    later = histology.apply(model, slide, tmp_path / "later").folder
+
+    histology.rename(later, model.edit(2, name="Rough").replace(smoothing=2))
+    histology.apply(model, slide, later)
+
+    assert histology.load_model(later / "superseded/1") == model.edit(2, name="Rough")
 
 
 def test_a_moved_or_copied_study_opens_resumes_and_notices_edits(tmp_path, monkeypatch):

@@ -395,3 +395,23 @@ def test_the_example_runs(tmp_path):
     subprocess.run([sys.executable, script, tmp_path], check=True)
 
     assert results(tmp_path / "results").gsm[0] == pytest.approx(30, abs=2)
+
+
+def test_a_skipped_plaque_keeps_its_outlines_from_the_next(tmp_path):
+    first = ultrasound.find_cases(picture(tmp_path / "a.png", RAMP))[0].saved_by("ann")
+    (tmp_path / "t.csv").write_text("image,plaque,skip\na.png,A,done\na.png,B,")
+
+    (second,) = ultrasound.find_cases(tmp_path / "t.csv")
+
+    assert second.about["plaque"] == "B" and second.saved_by("ann") != first
+
+
+def test_scans_of_one_name_in_two_tables_are_two_patients(tmp_path):
+    roi = picture(tmp_path / "roi.png", MASKS["roi"])
+    for label in "ab":
+        picture(tmp_path / label / "1.png", scan(LEVELS[label]))
+        (tmp_path / label / "t.csv").write_text(f"image,label\n1.png,{label}")
+
+    command("measure", tmp_path / "a/t.csv", tmp_path / "b/t.csv", "--roi", roi, *QUICK, "--out", tmp_path / "out")
+
+    assert "in 2 patient(s)" in (tmp_path / "out/report.html").read_text("utf-8")

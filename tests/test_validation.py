@@ -103,3 +103,7 @@ def test_a_validation_outlasts_a_new_name_but_not_other_clusters(run, tmp_path):
     histology.rename(run, histology.load_model(run).edit(2, merge_into=1))
     assert not scores.exists() and (run / "superseded/1/validation/validation.csv").exists()
     assert table(histology.validate(run, drawn).folder / "validation.csv").ari[0] == 0
+    histology.run(
+        [case.path for case in histology.open_run(run).cases.values()], run, DEFAULT.replace(k=2, smoothing=1)
+    )
+    assert not scores.exists()

@@ -165,3 +165,16 @@ def test_agreement_on_walls_counts_only_the_scans_that_a_reader_traced(phantom, 
     imt = results(tmp_path / "both", "agreement").set_index("measure").loc["imt_mean_mm"]
     assert (imt.cases, imt.bias) == pytest.approx((1, 0.12), abs=0.005)
     assert "gsm" not in results(tmp_path / "both", "agreement").measure.tolist()
+
+
+def test_two_plaques_share_one_wall_and_a_reader_is_not_compared_with_herself(scan, tmp_path):
+    table = scan.with_name("cases.csv")
+    table.write_text("image,plaque\na.png,A\na.png,B")
+    Tracing.of(find_artery(open_scan(scan))).save(tracing_file(find_cases(table)[1], "ann"))
+
+    for name in "ab":
+        assert command("wall", table, "--out", tmp_path / name) == 0
+
+    assert results(tmp_path / "a", "wall").traced_by.tolist() == ["ann"]
+    assert WallRunSettings.load(tmp_path / "a/settings.toml").reader == "ann"
+    assert command("agreement", tmp_path / "a", tmp_path / "b", "--out", tmp_path / "both") == 1

@@ -462,8 +462,10 @@ def test_a_mask_corrected_after_a_check_reaches_the_study(window, tmp_path):
     window.press(MASK, "save")
     assert not window.layer("excluded").editable
     batch.session.set(mask="none", k=3)
+    window.press(MASK)
+    batch.session.set(max_hole_um2=5)  # not tried on this slide, so meant for the study
     window.press("Batch", "following")
-    assert (batch.session.values["mask"], batch.session.values["k"]) == ("auto", 3)
+    assert [batch.session.values[name] for name in ("mask", "k", "max_hole_um2")] == ["auto", 3, 5]
     assert [image.name for image in batch.session.images] == ["b"]
     window.widget(MASK).files["exclude"].line_edit.value = ""
     window.settle()

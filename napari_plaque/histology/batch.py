@@ -144,9 +144,11 @@ class BatchWidget(Panel):
     def _stepped(self) -> None:
         """A slide brings the settings that it was analysed with, but those chosen for the next run must outlast it.
 
-        Mask settings from 1 Mask do not: they were tried on the slide that is leaving.
+        Mask settings that were tried on the slide that is leaving do not.
         """
-        masking = {*_OF_ONE_SLIDE, *TissueSettings.model_fields} - self._typed.keys()
+        used = dict(getattr(self.session.steps, "settings", None) or {})
+        tried = {name for name in TissueSettings.model_fields if used.get(name) == self.session.values[name]}
+        masking = {*_OF_ONE_SLIDE, *tried} - self._typed.keys()
         chosen = {name: value for name, value in self.session.values.items() if name not in masking}
         self._selected(lambda: self.session.set(**chosen))
 

@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -98,10 +97,7 @@ def _thumbnail(image: Any) -> QPushButton:
 def _advice(found: Any) -> str:
     if not (found and found.run):
         return "4 Save keeps the names with the model." if found else "Find clusters first."
-    with suppress(PlaqueError):
-        if histology.load_model(found.run) == found.model:
-            return ""
-    return "These changes are in no table until you write them into the run."
+    return "These changes are in no table until you write them into the run." * found.is_unwritten
 
 
 class NamesWidget(Panel):

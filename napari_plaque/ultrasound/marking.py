@@ -132,11 +132,14 @@ class Marking(Column):
             self._take({self.role.value: areas})
 
     def take_file(self, path: Path) -> None:
-        from plaque_core.ultrasound.outlines import read_areas
+        from plaque_core.ultrasound.outlines import drawn_frame, read_areas
 
         if self.reading:
             with reported():
-                self._take(read_areas(path, self.reading.marks.shape, self.role.value))
+                scan, role = self.reading.shown, self.role.value
+                if scan.frames > 1 and role == "plaque":
+                    drawn_frame(path, scan.grey.shape, scan.frame)  # refuses that of another frame
+                self._take(read_areas(path, scan.grey.shape, role, scan.frame))
 
     def refresh(self) -> None:
         """Measure, and show the marks' state."""

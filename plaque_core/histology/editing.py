@@ -65,7 +65,7 @@ def rename(run: str | Path, model: ClusterModel, workers: Workers = Workers()) -
         strip = earlier.gallery
         if earlier.model is None or strip is None or not earlier.model.same_clusters(model):
             raise PlaqueError(f"{run} was not clustered with this model; use apply to put it on the slides.")
-        fit = with_model(earlier.clustering or earlier.model, model)
+        fit = with_model(earlier.clustering or earlier.model, earlier.model.replace(clusters=model.clusters))
         statuses = earlier.index.statuses
         publish_clusters(
             folder,
@@ -77,5 +77,11 @@ def rename(run: str | Path, model: ClusterModel, workers: Workers = Workers()) -
             sweep=earlier.sweep,
             illustrate=lambda _: strip,
         )
+        if _merges(model) == _merges(earlier.model):
+            folder.outdated.clear()  # names change no score
         shutil.copyfile(folder.path / SETTINGS, folder.stage(SETTINGS))
         return folder.commit(statuses, folder.recipe if earlier.clustering else None)
+
+
+def _merges(model: ClusterModel) -> list[int | None]:
+    return [cluster.merge_into for cluster in model.clusters.values()]

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,7 +12,7 @@ from plaque_core.cases import MISSING, Row, read_cases, spelt_alike
 from plaque_core.errors import PlaqueError
 from plaque_core.histology.settings import MeasureSettings, TextureSettings
 from plaque_core.paths import CLUTTER, Inputs, as_paths, distinct_names, is_dicom, is_file, is_folder, is_table, located
-from plaque_core.runs import results_in, signature_of
+from plaque_core.runs import digest, results_in, signature_of
 from plaque_core.tables import write_workbook
 
 SLIDE_SUFFIXES = (
@@ -63,10 +65,13 @@ class Case:
     def saved_mask(self) -> Path:
         """Where a corrected mask is kept: beside the slide, or if that is read-only beside the case table."""
         folder, name = self.location.parent, f"{self.location.name}.png"
+        if isinstance(series := _identity(self.path), tuple):  # whichever of its files, or their folder, was given
+            folder, name = series[0], f"{digest(series[1])}.png"
         own = folder / _SAVED_MASKS / name
         if self.table is None:
             return own
-        other = self.table.parent / _SAVED_MASKS / folder.name / name
+        home = self.table.parent.resolve()
+        other = home / _SAVED_MASKS / folder.relative_to(home if folder.is_relative_to(home) else folder.anchor) / name
         return other if is_file(other) or not (os.access(own, os.F_OK) or os.access(folder, os.W_OK)) else own
 
     def under(self, settings: S) -> S:
@@ -153,7 +158,7 @@ def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
     entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith(CLUTTER))
     dicoms = list(filter(is_dicom, entries))
     series = {_identity(file): file for file in reversed(dicoms)}
-    is_one_slide = len(dicoms) > len(series) == 1 and not any(entry.is_dir() for entry in entries)
+    is_one_slide = len(dicoms) > len(series) == 1 and not any(e.is_dir() and e.name != _SAVED_MASKS for e in entries)
     yield from [path] if is_one_slide else series.values()
     owned = {entry.stem for entry in entries if entry.suffix.lower() in (".mrxs", ".vms", ".vmu")}
     for entry in entries:
@@ -173,16 +178,34 @@ def first_dicom(folder: Path) -> Path | None:
 def _identity(path: Path) -> object:
     """The files of one DICOM series are one slide."""
     file = first_dicom(path) if is_folder(path) else path
-    if file is None or not is_dicom(file):
-        return located(path)
+    return (file.resolve().parent, uid) if file and (uid := _series_of(file)) else located(path)
+
+
+def series_files(file: Path) -> list[Path]:
+    """Return the files of its DICOM series. A damaged one stands alone, and is refused when it is opened."""
+    uid = _series_of(file)
+    return sorted(other for other in file.parent.glob("*") if _series_of(other) == uid) if uid else [file]
+
+
+def _series_of(file: Path) -> bytes | None:
+    """A folder may hold hundreds of series, so each header is read once."""
+    try:
+        stat = file.stat()
+    except OSError:
+        return None
+    return _series_uid(file, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+@lru_cache(2**16)
+def _series_uid(file: Path, *version: int) -> bytes | None:
+    if not is_dicom(file):
+        return None
     from pydicom.filereader import read_partial
 
-    try:
-        with file.open("rb") as stream:
-            header = read_partial(stream, stop_when=lambda tag, *_: tag > _SERIES_UID)
-        return file.resolve().parent, header.get_item(_SERIES_UID).value  # as raw bytes, which are not validated
-    except Exception:  # a damaged file stands alone, and is refused when it is opened
-        return located(path)
+    with suppress(Exception), file.open("rb") as stream:
+        header = read_partial(stream, stop_when=lambda tag, *_: tag > _SERIES_UID)
+        return header.get_item(_SERIES_UID).value  # as raw bytes, which are not validated
+    return None
 
 
 def _parts(path: Path) -> list[Path]:
@@ -192,4 +215,4 @@ def _parts(path: Path) -> list[Path]:
         return [path, *sorted(path.with_suffix("").glob("*"))]
     if path.suffix.lower() in (".vms", ".vmu"):
         return sorted(file for file in path.parent.glob("*") if file.name.startswith(path.stem))
-    return sorted(filter(is_dicom, path.parent.glob("*"))) if is_dicom(path) else [path]
+    return series_files(path)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from plaque_core.histology.corrections import SAVED_NOTE
 from plaque_core.histology.grid import PatchGrid
 from plaque_core.histology.overview import Raster
 from plaque_core.histology.settings import MeasureSettings
@@ -111,7 +112,7 @@ def notes_on(mask: TissueMask, pixel_um: float | None, settings: MeasureSettings
         notes.append(f"No believable pixel size: analysed at its own pixels, without areas in mm². {_REMEDY}")
     elif wish != "native" and abs((got := pixel_um * settings.downsample_for(pixel_um)) / wish - 1) > 0.2:
         notes.append(f"Analysed at {got:.3g} µm/px, the nearest to {wish:g} that its pixels allow.")
-    if mask.threshold is None and settings.mask != "none":
+    if mask.threshold is None and settings.mask != "none" and SAVED_NOTE not in mask.notes:
         notes.append("No glass was found, so the whole image was taken as tissue.")
     elif mask.threshold is not None and mask.glass is None:
         notes.append("No glass was found, so the threshold divides the tissue itself and its paler part is left out.")

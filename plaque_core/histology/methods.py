@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from plaque_core import __version__
 from plaque_core.histology.clustering import MIXTURE_SAMPLE, SILHOUETTE_SAMPLE
+from plaque_core.histology.corrections import SAVED_NOTE
 from plaque_core.histology.model import LOGGED, ClusterModel
 from plaque_core.histology.scores import Clustering
 from plaque_core.histology.settings import STAIN_FEATURES, ClusterSettings, HistologySettings
@@ -135,8 +136,9 @@ def _scaling(settings: ClusterSettings, features: Sequence[str]) -> str:
 def _masking(records: Sequence[SlideRecord]) -> str:
     settings = records[0].facts.settings
     thresholds = [record.threshold for record in records if record.threshold is not None]
+    whole = sum(record.threshold is None and SAVED_NOTE not in record.mask_notes for record in records)
     if not thresholds:
-        text = "All of the scanned area was taken as tissue."
+        text = "All of the scanned area was taken as tissue." if whole else "No threshold was applied."
     else:
         how = "one Otsu threshold a slide"
         if settings.threshold is not None:
@@ -153,7 +155,7 @@ def _masking(records: Sequence[SlideRecord]) -> str:
             text += f"and fragments under {settings.min_section_um2:,g} µm² dropped."
         else:
             text += "objects under 500 pixels were dropped."
-        if whole := len(records) - len(thresholds):
+        if whole:
             text += f" {whole} image(s) showed no glass and were taken whole."
     if settings.drops_ink:
         text += " Smooth regions with the colour of pen ink, printed marks or coverslip edges were excluded."

@@ -96,15 +96,10 @@ def _from_slides(patches: Sequence[Typical], members: list[Member]) -> Image.Ima
 def _protect_decisions(folder: OutputFolder, model: ClusterModel) -> None:
     """A model that someone has named cannot be recomputed, so it is set aside and not replaced.
 
-    So is a validation of other clusters, which would otherwise pass for that of these.
+    So is an earlier validation, which would otherwise pass for that of these results.
     """
+    folder.outdated += [f"{VALIDATION}/{name}" for name in OutputFolder(folder.path / VALIDATION).files]
     with suppress(PlaqueError):
         earlier = load_model(folder.path)
         if earlier.clusters != unnamed(earlier.k) and not earlier.same_clusters(model):
             folder.precious.append(MODEL)
-        if not (earlier.same_clusters(model) and _merges(earlier) == _merges(model)):
-            folder.outdated += [f"{VALIDATION}/{name}" for name in OutputFolder(folder.path / VALIDATION).files]
-
-
-def _merges(model: ClusterModel) -> list[int | None]:
-    return [cluster.merge_into for cluster in model.clusters.values()]

@@ -71,7 +71,7 @@ def write_results(
         )
         for n, member in enumerate(members)
     ]
-    written = workers.side_by_side("Writing results", jobs)
+    written = workers.side_by_side("Writing results", jobs, apart=True)
     for each in written:
         results.typical = gallery.choose(results.typical + each.typical)
     results.pictures = [each.pictures for each in written]

@@ -35,6 +35,7 @@ from plaque_core.histology.settings import (
 from plaque_core.histology.slides import Slide, open_slide
 from plaque_core.histology.tissue import TissueMask
 from plaque_core.parallel import Workers
+from plaque_core.paths import is_file
 
 if TYPE_CHECKING:
     from plaque_core.histology.sizes import Sweep
@@ -66,6 +67,13 @@ class Clustered:
     @property
     def clustering(self) -> Clustering | None:
         return self.fit if isinstance(self.fit, Clustering) else None
+
+    @property
+    def is_unwritten(self) -> bool:
+        """Whether it has names, merges or rejections that its run lacks."""
+        with suppress(PlaqueError):
+            return not self.run or histology.load_model(self.run).clusters != self.model.clusters
+        return True
 
 
 @dataclass(frozen=True)
@@ -120,7 +128,8 @@ class Steps:
                 fit, *_applied(fit, measured), run.sample, run.index.gallery, run.gallery, borrowed, run.folder
             )
         steps = cls.of_case(member.case, run.settings.replace(**dict(measured.facts.settings)))
-        steps = replace(steps, thresholded=measured.mask if steps.files == Files() else None, mask=measured.mask)
+        plain = steps.files == Files() and not is_file(member.case.saved_mask)  # which may be newer than the run
+        steps = replace(steps, thresholded=measured.mask if plain else None, mask=measured.mask)
         return replace(steps, stored=measured.mask, measured=measured, clustered=clustered, sweep=run.sweep)
 
     @property
@@ -181,7 +190,7 @@ class Steps:
         """Keep the mask as it stands for every later run of this slide."""
         if self.case is None:
             raise PlaqueError(f"{self.name} was not opened from a slide's file by Plaque, so its mask cannot be saved.")
-        steps = self.with_mask(settings, workers)
+        steps = (replace(self, mask=None) if self.mask is self.stored else self).with_mask(settings, workers)
         assert steps.mask is not None
         save_mask(self.case.saved_mask, steps.opened(), steps.mask)
         return replace(steps, stored=steps.mask)

@@ -5,6 +5,7 @@ Each imports its numerics only once it knows that there is work to do, and only 
 
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
     from plaque_core.histology.cohort import Cohort
     from plaque_core.histology.model import ClusterModel
 
-_TABLES = ("composition", "sections", "patients", "slides", "edges", "feature_statistics")
+_AREAS = ("composition", "sections", "patients", "slides", "groups")
+_TABLES = (*_AREAS, "edges", "batches", "k_curve", "feature_statistics")
 _CLUSTER_FILES = (REPORT, "model.json", "gallery.png", *(f"{name}.csv" for name in _TABLES))
 
 
@@ -85,7 +87,7 @@ def apply(
     workers: Workers = Workers(),
 ) -> Run:
     """Put a saved model on slides. They are measured as the model's own were; `settings` only describes their files."""
-    from plaque_core.histology.model import ClusterModel, load_model
+    from plaque_core.histology.model import ClusterModel, load_model, unnamed
 
     known = model if isinstance(model, ClusterModel) else load_model(model)
     full = known.settings_for(settings)
@@ -94,9 +96,13 @@ def apply(
 
     def job(cohort: "Cohort", folder: OutputFolder) -> None:
         cohort.keep_poolable(known.resolution_um or [None])
+        cohort.keep_poolable()
         members = cohort.measure(full.patch_size)
         from plaque_core.histology.publish import publish_clusters
 
+        with suppress(PlaqueError):
+            if (earlier := load_model(out)).clusters not in (known.clusters, unnamed(earlier.k)):
+                folder.precious.append("model.json")  # it was named here
         publish_clusters(folder, members, cohort.statuses, known, full, workers)
 
     return _study(repr(known), job, _CLUSTER_FILES, find_cases(inputs), out, full, workers)

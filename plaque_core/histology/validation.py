@@ -80,8 +80,8 @@ class _Owners:
             heads = (stem[: dash.start()] for dash in re.finditer(" - ", stem))  # QuPath adds the scan's name
             by_scan = [m for head in heads for m in by_file[head] if m.case.path.name.casefold() == head]
             self.files[file] = by_id[stem] or by_file[stem] or by_scan or members * (lone and len(members) == 1)
-            for member in self.files[file][:1]:
-                self._claims[member.case.name].append(file)
+            if len(own := self.files[file]) == 1:
+                self._claims[own[0].case.name].append(file)
 
     def of(self, file: Path) -> Member | PlaqueError:
         if len(self.files[file]) != 1:

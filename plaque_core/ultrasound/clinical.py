@@ -11,12 +11,21 @@ from plaque_core.errors import PlaqueError
 _ID_HEADERS = ("patient", "patient_id", "patient_no", "subject", "subject_id", "study_id", "id")
 TITLE = re.compile(r"(?i)^(?:patient|pat|pt|subject)[\s_.-]*(?=\d)")
 """A word before an id that is no part of it."""
+_PERSONAL = re.compile(
+    r"\b((sur|fore|first|last)?name|initials|dob|birth\w*|mrn|nhs|ssn|address|post ?code|(tele)?phone|e ?mail"
+    r"|(hospital|record|insurance) (number|no|id))\b"
+)
 _SIDES = {"l": "left", "lt": "left", "r": "right", "rt": "right"} | {word.casefold(): "" for word in MISSING}
 
 
 def side_of(text: str) -> str:
     """`L`, `lt` and `Left` are one side."""
     return _SIDES.get(text.casefold(), text.casefold())
+
+
+def is_personal(column: str) -> bool:
+    """Whether a header tells of a name, a date of birth or the like, which no result may carry."""
+    return bool(_PERSONAL.search(re.sub(r"[\W_]+", " ", column.casefold())))
 
 
 def matching(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:

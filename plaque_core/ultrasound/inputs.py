@@ -13,7 +13,7 @@ from plaque_core.cases import Row, read_cases, spelt_alike
 from plaque_core.errors import PlaqueError, writing_in
 from plaque_core.paths import Inputs, as_paths, distinct_names, is_file, is_folder, is_table, located
 from plaque_core.runs import SETTINGS, results_in, signature_of
-from plaque_core.ultrasound.clinical import Clinical, matching, side_of
+from plaque_core.ultrasound.clinical import Clinical, is_personal, matching, side_of
 from plaque_core.ultrasound.folders import OUTLINES_FOLDER, readers_in, scans_in
 from plaque_core.ultrasound.roster import Entry, Roster
 from plaque_core.ultrasound.settings import DEFAULT, ROLES, Role, UltrasoundSettings
@@ -54,6 +54,7 @@ class Case:
     """Its own place among them."""
     recipe: str = ""
     """Stands for its content, if it has no file."""
+    skipped: bool = False
 
     @property
     def files(self) -> dict[Role, Path]:
@@ -125,16 +126,24 @@ def find_cases(inputs: Inputs, settings: UltrasoundSettings = DEFAULT) -> list[C
             rows = read_cases(path, COLUMNS)
             cases = _with_clinical([_listed(row, settings) for row in rows], rows)
             taken.update(case.path.resolve() for case in cases)
-            listed += [case for case, row in zip(cases, rows, strict=True) if not is_skipped(row)]
+            listed += cases
         else:
             masks = {split_choice(file)[0].resolve() for file in Case(path, "", settings).files.values()}
             for file in (is_folder(path) and list(scans_in(path, masks))) or [path]:
                 loose.setdefault(file.resolve(), Case(file, str(file), settings))
+    listed = _counting(listed)
     cases = [*{repr(case): case for case in listed}.values(), *(c for key, c in loose.items() if key not in taken)]
-    if not cases:
+    if all(case.skipped for case in cases):
         raise PlaqueError("Every row of the case table is to be skipped." if taken else "No scan was given.")
     abouts = spelt_alike([case.about for case in cases], _ABOUT)
     return _named([replace(case, about=about) for case, about in zip(cases, abouts, strict=True)])
+
+
+def _counting(listed: list[Case]) -> list[Case]:
+    """A skipped plaque with a name of its own still counts on its scan, or the next would take its outlines."""
+    keys = [(case.location, case.about.get("plaque", "").casefold()) for case in listed]
+    read = {key for case, key in zip(listed, keys, strict=True) if not case.skipped}
+    return [case for case, key in zip(listed, keys, strict=True) if not case.skipped or (key[1] and key not in read)]
 
 
 def last_marked(cases: list[Case], file_of: Callable[[Case, str], Path] = Case.saved_by) -> int:
@@ -184,7 +193,7 @@ def split_choice(source: Path) -> tuple[Path, str]:
 
 def _listed(row: Row, settings: UltrasoundSettings) -> Case:
     about = {name: cell for name, cell in row.cells.items() if name in _ABOUT or name not in COLUMNS}
-    case = Case(row.path("image") or row.table, row.cells["image"], settings, about)
+    case = Case(row.path("image") or row.table, row.cells["image"], settings, about, skipped=is_skipped(row))
     try:
         if not case.image:
             raise PlaqueError(f"{row} has no image.")
@@ -220,7 +229,7 @@ def _labelled(case: Case, sheet: Clinical, patient: str) -> Case:
 
 
 def _is_other(column: str) -> bool:
-    return column.casefold() not in COLUMNS
+    return column.casefold() not in COLUMNS and not is_personal(column)
 
 
 def is_skipped(row: Row) -> bool:
@@ -246,6 +255,8 @@ def _named(cases: list[Case]) -> list[Case]:
     stems = dict(zip(rows, distinct_names(list(rows)), strict=True))
     named, uses = [], Counter[str]()
     for case, file, place in zip(cases, files, places, strict=True):
+        if case.skipped:
+            continue
         part = _part(case) if len(rows[file]) > 1 else ""
         name = stems[file] + part
         uses[name.casefold()] += 1

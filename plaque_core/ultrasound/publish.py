@@ -32,6 +32,7 @@ def publish(
     table, further = case_table([(case, out.message, out.values) for case, out in measured])
     curves = np.array([outcome.curve for _, outcome in measured])
     write_frame(folder.stage(MEASUREMENTS), table)
+    table["image"] = [str(case.location) for case, _ in measured]  # two case tables may each list a 1.png
     rows = ((case.image, case.name, outcome.values["normalised"], *outcome.curve) for case, outcome in measured)
     write_csv(folder.stage("curves.csv"), ["image", "name", "normalised", *(f"grey_{n}" for n in range(256))], rows)
     for case, outcome in measured:

@@ -54,7 +54,7 @@ def agreement(a: str | Path, b: str | Path, out: str | Path) -> Run:
     alone = sum(map(len, tables)) - 2 * len(first)
     first["dice"] = np.array([_dice(paths, names) for names in zip(first.name, second.name, strict=True)], float)
     unread = (first.dice == 1) & (_unread(first, tables[0]) | _unread(second, tables[1]))
-    unread |= (first.traced_by == "automatic") & (second.traced_by == "automatic")
+    unread |= _same_lines(first, second)
     first, second = (each[~unread].reset_index(drop=True) for each in (first, second))
     if first.empty:
         raise PlaqueError(
@@ -74,6 +74,13 @@ def agreement(a: str | Path, b: str | Path, out: str | Path) -> Run:
         page.write(folder.stage(REPORT))
         statuses = [Status(row.image, "ok", "", row.name) for row in cases.itertuples()]
         return folder.conclude(statuses, None, Compared(a=Path(a), b=Path(b)))
+
+
+def _same_lines(a: pd.DataFrame, b: pd.DataFrame) -> pd.Series:
+    """Walls that nobody corrected, or that both runs took from one reader's corrections."""
+    measures = a.select_dtypes(float).columns.intersection(b.columns)
+    alike = (a[measures].fillna(0) == b[measures].fillna(0)).all(axis=1)
+    return (a.traced_by == b.traced_by) & ((a.traced_by == "automatic") | (alike & (a.traced_by != "")))
 
 
 def _table_of(run: Path) -> Path:

@@ -26,7 +26,7 @@ def measure(
     One case's failure is a row of the result. If there is no result at all, `PlaqueError` is raised.
     """
     cases = with_reader(find_cases(inputs, settings))
-    return _run(cases, measure_case, out, settings, workers)
+    return _run(cases, measure_case, out, settings.replace(reader=cases[0].settings.reader), workers)
 
 
 def save(out: str | Path, scan: Scan, marks: Marks, settings: UltrasoundSettings = DEFAULT) -> Run:

@@ -13,6 +13,7 @@ from plaque_core.histology.inputs import first_dicom, is_zarr
 from plaque_core.histology.settings import DEFAULT, SlideSettings
 from plaque_core.histology.slides.arrays import slide_from_array
 from plaque_core.histology.slides.slide import Level, Slide
+from plaque_core.parallel import JOBS_AT_ONCE
 from plaque_core.paths import check_there, is_dicom
 
 __all__ = ["Slide", "open_slide", "slide_from_array"]
@@ -36,7 +37,7 @@ def open_slide(path: str | Path, settings: SlideSettings = DEFAULT) -> Slide:
     return replace(slide, levels=levels)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(JOBS_AT_ONCE)
 def _reopened(path: Path, settings: SlideSettings, opening: UUID) -> Slide:
     """Kept by `opening`, so that a distant worker never serves a file as it was in an earlier run."""
     return open_slide(path, settings)

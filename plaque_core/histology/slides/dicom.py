@@ -10,11 +10,11 @@ import pydicom
 from pydicom.filereader import read_partial
 
 from plaque_core.errors import PlaqueError
+from plaque_core.histology.inputs import series_files
 from plaque_core.histology.settings import SlideSettings
 from plaque_core.histology.slides.dicom_frames import END_OF_FRAMES, frame_level
 from plaque_core.histology.slides.slide import Level, Slide, downsample_between, same_proportions
 from plaque_core.histology.slides.vendors import open_vendor
-from plaque_core.paths import is_dicom
 
 _WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"
 _PER_FRAME_GROUPS, _PIXEL_DATA = 0x5200_9230, 0x7FE0_0010
@@ -31,8 +31,7 @@ def open_dicom(path: Path, settings: SlideSettings) -> Slide:
     given = _file(path, _PER_FRAME_GROUPS)
     if _kind(given) not in (None, _WHOLE_SLIDE):
         raise PlaqueError(f"{path} is DICOM, but not a slide.", "unsupported")
-    others = (_file(each, _PER_FRAME_GROUPS) for each in sorted(filter(is_dicom, path.parent.iterdir())))
-    files = [given, *(file for file in others if file.path != path and _series(file) == _series(given))]
+    files = [given, *(_file(each, _PER_FRAME_GROUPS) for each in series_files(path) if each != path)]
     for file in files:  # OpenSlide passes over a level that is cut short, and would serve a coarser one as the finest
         if _is_cut_short(file.path):
             raise PlaqueError(f"{file.path} is truncated: it ends before its pixels do.", "truncated")
@@ -92,10 +91,6 @@ def _file(path: Path, before_tag: int) -> _File:
         except (OSError, EOFError, ValueError, struct.error, pydicom.errors.BytesLengthException):
             header = None
         return _File(path, header, stream.tell())
-
-
-def _series(file: _File) -> str | None:
-    return getattr(file.header, "SeriesInstanceUID", None)
 
 
 def _kind(file: _File) -> str | None:

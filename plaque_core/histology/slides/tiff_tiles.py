@@ -62,6 +62,8 @@ class TiffTiles:
     def _read_tile(self, row: int, column: int) -> np.ndarray | None:
         index, (page, _) = row * self._grid[1] + column, self._planes[0]
         if not page.databytecounts[index] or not page.dataoffsets[index]:
+            if self._page.is_svs:
+                raise DamagedTile("the encoder dropped it")
             return None
         if self._plain_jpeg and len(self._planes) == 1 and self._page.photometric != PHOTOMETRIC.MINISWHITE:
             return self._segment(page, index, "RGBA")

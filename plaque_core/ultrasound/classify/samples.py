@@ -102,6 +102,8 @@ def open_sample(case: Case, region: Region) -> tuple[Scan, Sample]:
     """Outlines are suggested only for a model that looks through them."""
     marked = open_case(case if region == "outline" else replace(case, settings=case.settings.replace(suggest=False)))
     sample = marked_sample(marked.scan, marked.marks, region, case.settings)
+    if doubt := case.doubt:
+        sample = replace(sample, notes=(*sample.notes, doubt))
     if not marked.frame_chosen:
         note = f"No frame was chosen, so the first of {marked.scan.frames} is used."
         sample = replace(sample, notes=(*sample.notes, note))

@@ -31,8 +31,6 @@ def publish(folder: OutputFolder, done: Done, statuses: Sequence[Status], export
     write_workbook(folder.stage(SORTED_TABLE), _HEADER, rows)
     numbered = [Row(folder.path / SORTED_TABLE, number, row) for number, row in enumerate(rows, 2)]
     used = [row for row in numbered if not is_skipped(row)]
-    if sheet is None and (path := next(filter(None, (row.path("clinical_table") for row in used)), None)):
-        sheet = Clinical(path)
     gaps = [*_gaps(used, sheet), *_videos(export)]
     write_csv(folder.stage(GAPS), ["problem", "where", "patient", "side"], gaps)
 
@@ -67,10 +65,11 @@ def _counted(problems: list[str]) -> list[str]:
 def _listed(done: Done, export: Path, sheet: Clinical | None) -> list[Cells]:
     """By patient, so that folders named after the labels do not give them away by their order."""
     paths = [case.path.relative_to(export) for case, _ in done]
-    patients = patients_in(paths, [tagged_id(case.path) for case, _ in done], sheet.ids if sheet else ())
+    ids = sheet.ids if sheet else set()
+    patients = patients_in(paths, [tagged_id(case.path) for case, _ in done], ids)
     rows = [
-        {"image": case.image, "patient": patient, "side": side_in(path), "skip": glance.doppler}
-        for (case, glance), path, patient in zip(done, paths, patients, strict=True)
+        {"image": case.image, "patient": who, "side": side_in(path, who * (who in ids)), "skip": glance.doppler}
+        for (case, glance), path, who in zip(done, paths, patients, strict=True)
     ]
     return sorted(rows, key=lambda row: natural(row["patient"]))
 
@@ -94,11 +93,12 @@ def _gaps(rows: list[Row], sheet: Clinical | None) -> Iterator[tuple[str, str, s
         match = sheet and sheet.row_of(ids.get(patient, ""), side)
         found.add(match and (match.cells["patient"], match.cells["side"]))
         arteries[patient, side_of(side), plaque] += 1
+        label = row.cells.get("label") or (match and match.cells.get("label"))
         problems = {
             "Scans with no patient": not patient,
             "Scans with no side": not side and not match,
             "Scans with no row in the spreadsheet": sheet and not match,
-            "Scans with no label in a column named label": match and not (match.cells | row.cells).get("label"),
+            "Scans with no label in a column named label": match and not label,
             "Further scans of one artery, to be averaged": side and arteries[patient, side_of(side), plaque] > 1,
         }
         if problem := next((name for name, applies in problems.items() if applies), ""):

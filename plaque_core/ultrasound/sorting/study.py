@@ -4,13 +4,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from plaque_core.cases import read_cases
 from plaque_core.errors import PlaqueError
 from plaque_core.parallel import Workers
 from plaque_core.runs import Run, digest, signature_of
 from plaque_core.settings import Settings
 from plaque_core.ultrasound.batch import run_cases
 from plaque_core.ultrasound.clinical import Clinical
-from plaque_core.ultrasound.inputs import SORTED_TABLE, find_cases, route
+from plaque_core.ultrasound.inputs import COLUMNS, SORTED_TABLE, find_cases, route
 from plaque_core.ultrasound.sorting.glance import Glance, glance_at
 from plaque_core.ultrasound.sorting.publish import GAPS, gaps_in, publish
 
@@ -30,6 +31,9 @@ def sort(export: str | Path, out: str | Path, clinical: str | Path | None = None
         raise PlaqueError(f"{export} is not a folder.", "missing")
     if export.resolve() == home:
         raise PlaqueError(f"{out} is the export itself; choose another folder for the case table.")
+    if not clinical and (home / SORTED_TABLE).is_file():
+        named = (row.path("clinical_table") for row in read_cases(home / SORTED_TABLE, COLUMNS))
+        clinical = next(filter(None, named), None)
     sheet = Clinical(Path(clinical)) if clinical else None
     recipe = digest(signature_of([sheet.path] if sheet else []))
     cases = [replace(case, image=route(home, case.location), recipe=recipe) for case in find_cases(export)]

@@ -39,7 +39,7 @@ def trace_case(case: Case, settings: WallSettings, files: reference.Files, worke
     artery, traced_by = loop.end_diastole, str(reader) if corrected else "automatic"
     marks = Marks(shape=artery.scan.grey.shape, frame=artery.scan.frame)
     return WallOutcome(
-        message=" ".join([*notes, *artery.notes(settings)]),
+        message=" ".join(filter(None, [*notes, case.doubt, *artery.notes(settings)])),
         values=cells_of({"frame": artery.scan.frame, "traced_by": traced_by, **artery.values}),
         scores=cells_of(reference.score(artery, files)),
         frames=[cells_of(row) for row in loop.frames],

@@ -9,6 +9,7 @@ from plaque_core.parallel import Workers
 from plaque_core.paths import Inputs, is_file
 from plaque_core.runs import Run, digest, signature_of
 from plaque_core.ultrasound.batch import run_cases
+from plaque_core.ultrasound.clinical import side_of
 from plaque_core.ultrasound.folders import OUTLINES_FOLDER, readers_in
 from plaque_core.ultrasound.inputs import Case, find_cases
 from plaque_core.ultrasound.settings import UltrasoundSettings
@@ -30,7 +31,8 @@ def measure_walls(
     """
     cases = find_cases(inputs, UltrasoundSettings(**{name: getattr(settings, name) for name in _SHARED}))
     references = index_references(settings.reference)
-    cases = _with_reader(_without_masks(cases, references), settings.reader)
+    cases = _one_an_artery(_with_reader(_without_masks(cases, references), settings.reader))
+    settings = settings.replace(reader=cases[0].settings.reader)
     files = {case.name: _files_of(case, references) for case in cases}
     if settings.reference and not any(set(own) - {"cf"} for own in files.values()):
         example = cases[0].path.stem
@@ -69,6 +71,16 @@ def _without_masks(cases: list[Case], references: dict[str, Files]) -> list[Case
         for case in cases
         if (stem := stems.get(case.path.resolve())) is None or (stem == case.path.stem.casefold() and stem not in scans)
     ] or cases
+
+
+def _one_an_artery(cases: list[Case]) -> list[Case]:
+    """The rows of two plaques on one scan share a wall: that which the reader has corrected, or else the first's."""
+    chosen: dict[object, Case] = {}
+    for case in cases:
+        artery = case.location, case.settings.frame, side_of(case.about.get("side", "")), case.problem
+        if artery not in chosen or (case.settings.reader and is_file(tracing_file(case, case.settings.reader))):
+            chosen[artery] = case
+    return list(chosen.values())
 
 
 def _files_of(case: Case, references: dict[str, Files]) -> Files:
