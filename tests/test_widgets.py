@@ -461,11 +461,9 @@ def test_a_mask_corrected_after_a_check_reaches_the_study(window, tmp_path):
     assert batch.session.unsaved_masks == ["a"]
     window.press(MASK, "save")
     assert not window.layer("excluded").editable
-    batch.session.set(mask="none", k=3)
-    window.press(MASK)
-    batch.session.set(max_hole_um2=5)  # not tried on this slide, so meant for the study
+    batch.session.set(max_hole_um2=5, k=3)  # not tried on this slide, so meant for the study
     window.press("Batch", "following")
-    assert [batch.session.values[name] for name in ("mask", "k", "max_hole_um2")] == ["auto", 3, 5]
+    assert (batch.session.values["max_hole_um2"], batch.session.values["k"]) == (5, 3)
     assert [image.name for image in batch.session.images] == ["b"]
     window.widget(MASK).files["exclude"].line_edit.value = ""
     window.settle()
@@ -473,6 +471,10 @@ def test_a_mask_corrected_after_a_check_reaches_the_study(window, tmp_path):
     window.press("Batch")
 
     assert table(tmp_path / "out/slides.csv").tissue_area_mm2.tolist() == pytest.approx([0.24, 0.32])
+    batch.session.set(mask="none")
+    window.press(MASK)
+    window.press("Batch", "following")
+    assert batch.session.values["mask"] == "auto"  # it was tried on that slide alone
     assert window.errors == []
 
 
