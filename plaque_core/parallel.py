@@ -140,8 +140,10 @@ def _processes(count: int) -> Iterator[Executor]:
     pool = ProcessPoolExecutor(count, timeout=60, initializer=signal.signal, initargs=deaf, env=single)
     try:
         yield pool
-    finally:
+    except BaseException:
         pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown()  # killed processes would leave their locks behind, and a warning of that
 
 
 def _client(address: str) -> Any:
