@@ -1,5 +1,6 @@
 """A settings model as a magicgui form."""
 
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -81,9 +82,13 @@ def _field(schema: dict[str, Any]) -> _Field:
             lambda: line.value.replace(",", " ").split(),
             lambda items: setattr(line, "value", ", ".join(map(str, items))),
         )
-    return _Field(
-        line, lambda: line.value.replace(",", "."), lambda value: setattr(line, "value", str(value).removesuffix(".0"))
-    )
+
+    def number() -> str:
+        """A comma is a decimal point, except between the thousands of a setting that runs to them."""
+        is_large = schema.get("maximum", 0) > 1e4
+        return (re.sub(r",(?=\d{3}\b)", "", line.value) if is_large else line.value).replace(",", ".")
+
+    return _Field(line, number, lambda value: setattr(line, "value", str(value).removesuffix(".0")))
 
 
 def _number_or_word(number: dict[str, Any], other: dict[str, Any]) -> _Field:

@@ -55,6 +55,8 @@ class Session(QObject):
         self.viewer = viewer
         self.values: dict[str, Any] = dict(DEFAULT) | dict(HistologyMachine())
         """The settings and the choice of machine as they stand in the forms, not yet checked."""
+        self.untried: dict[str, Any] = {}
+        """What the settings were that 1 Mask has since changed for the slide on screen."""
         self.image: Image | None = None
         self.docked = False
         self._job: Job | None = None
@@ -93,6 +95,7 @@ class Session(QObject):
 
     def set(self, **values: Any) -> None:
         self.values |= values
+        self.untried = {name: value for name, value in self.untried.items() if name not in values}
         self.settings_changed.emit()
 
     def choose(self, image: Image | None) -> None:

@@ -33,7 +33,7 @@ def join(histology: str | Path, ultrasound: str | Path | Sequence[str | Path], o
     if Path(out).resolve() in [Path(run).resolve() for run in (histology, *runs)]:
         raise PlaqueError(f"{out} holds one of the runs; choose another folder for the joined table.")
     warnings: list[str] = []
-    slides, scans = _slides(Path(histology)), [_scans(run, warnings) for run in runs]
+    slides, scans = _slides(Path(histology), warnings), [_scans(run, warnings) for run in runs]
     if twice := [name for name in _TITLES if sum(name in table for table in scans) > 1]:
         raise PlaqueError(f"More than one of the ultrasound runs gives {twice[0]}; name one run of each command.")
     slides, *scans = _with_sides([slides, *scans], warnings)
@@ -61,7 +61,7 @@ def join(histology: str | Path, ultrasound: str | Path | Sequence[str | Path], o
         return folder.conclude(statuses, None, Settings())
 
 
-def _read(path: Path, numbers: Sequence[str], texts: Sequence[str] = ()) -> pd.DataFrame:
+def _read(path: Path, warnings: list[str], numbers: Sequence[str], texts: Sequence[str] = ()) -> pd.DataFrame:
     """As a case table, so that one that has been through a spreadsheet still reads."""
     rows = read_cases(path, ["patient", "side", *texts, *numbers], results=True)
     table = pd.DataFrame([row.cells for row in rows]).reindex(columns=["patient", "side", *texts], fill_value="")
@@ -70,13 +70,15 @@ def _read(path: Path, numbers: Sequence[str], texts: Sequence[str] = ()) -> pd.D
     table = table.assign(key=table.patient.str.casefold(), side=side, **values)[table.patient != ""]
     if table.empty:
         raise PlaqueError(f"{path} names no patient; run it from a case table with a patient column.")
+    if len(table) < len(rows):
+        warnings.append(f"{len(rows) - len(table)} row(s) of {path.name} name no patient, and are left out.")
     return table
 
 
-def _slides(run: Path) -> pd.DataFrame:
+def _slides(run: Path, warnings: list[str]) -> pd.DataFrame:
     if not (run / "composition.csv").is_file():
         raise PlaqueError(f"{run} has no composition.csv; give the histology run first.")
-    table = _read(run / "composition.csv", ["cluster", "area_mm2", "area_px"], ["slide", "cluster_name"])
+    table = _read(run / "composition.csv", warnings, ["cluster", "area_mm2", "area_px"], ["slide", "cluster_name"])
     if missing := {"cluster", "area_mm2", "area_px"} - set(table):
         raise PlaqueError(f"{run / 'composition.csv'} has no column {min(missing)}.")
     return table
@@ -84,10 +86,10 @@ def _slides(run: Path) -> pd.DataFrame:
 
 def _scans(run: Path, warnings: list[str]) -> pd.DataFrame:
     if (run / "wall.csv").is_file():
-        return _read(run / "wall.csv", list(_WALL))
+        return _read(run / "wall.csv", warnings, list(_WALL))
     if not (run / "measurements.csv").is_file():
         raise PlaqueError(f"{run} has neither measurements.csv nor wall.csv.")
-    table = _read(run / "measurements.csv", list(MEASURES), ["normalised"])
+    table = _read(run / "measurements.csv", warnings, list(MEASURES), ["normalised"])
     normalised = table.normalised.str.casefold() == "true"
     if not normalised.all():
         fate = "are left out" if normalised.any() else "give grey values that depend on each scanner's gain"

@@ -79,6 +79,19 @@ def test_a_drawn_outline_gives_the_librarys_result_until_it_changes(window, mode
     assert not (heat.visible or heat.data.any() or widget.results)
 
 
+def test_an_undone_stroke_takes_the_result_away_and_a_redraw_does_not(window, model):
+    widget = with_model(window, model)
+    window.viewer.add_image(speckle(40, 110))
+    labels = window.viewer.add_labels(oval().astype(np.uint8))
+    labels.paint((20, 20), 1)
+    window.press(CLASSIFY)
+
+    labels.refresh()
+    assert widget.results
+    labels.undo()
+    assert not widget.results
+
+
 def test_the_worklists_scan_and_a_batch_give_the_same_result(window, cases, model, tmp_path):
     (worklist := window.widget("Ultrasound worklist")).open(cases)
     widget = with_model(window, model)

@@ -28,6 +28,7 @@ from plaque_core.ultrasound.classify.cohort import gather
 from plaque_core.ultrasound.classify.duplicates import Fingerprint, find_duplicates
 from plaque_core.ultrasound.classify.fitting import Trainer, backbone_for
 from plaque_core.ultrasound.classify.framing import framed, unframed
+from plaque_core.ultrasound.classify.pictures import overlay
 from plaque_core.ultrasound.classify.samples import sample_of
 from plaque_core.ultrasound.classify.validation import cross_validate
 from plaque_core.ultrasound.classify.views import Views
@@ -370,6 +371,7 @@ def test_the_cascade_grades_only_what_it_takes_for_abnormal(three):
         (lambda table: table, ["--positive", "grey"], "the labels are bright, dark"),
         (lambda table: table, ["--model", "cascade"], "needs the label normal"),
         (lambda table: table, ["--model", "cascade", "--positive", "dark"], "two or more grades"),
+        (lambda table: table.assign(grade="bright"), ["--model", "cascade", "--positive", "dark"], "is both the"),
         (lambda table: table, ["--model", "svm", "--fine-tune"], "svm is no network"),
         (lambda t: t.assign(roi=t.roi.where(t.label == "dark")), ["--region", "outline"], "labelled 'bright' could"),
     ],
@@ -435,6 +437,31 @@ def test_an_imported_state_dict_predicts_as_it_does_in_timm(name, outputs, tmp_p
     expected = logits.softmax(0)[-1] if outputs > 1 else logits.sigmoid()
 
     assert table_in(tmp_path / "out")[f"p_{classes[-1]}"][0] == pytest.approx(expected.item(), abs=1e-4)
+
+
+def test_the_overlay_of_a_whole_frame_hides_its_margins():
+    grey = np.pad(speckle(0), ((80, 20), (20, 20)))
+    grey[5:12, 30:90:2] = 255  # a name
+    sample = sample_of(ultrasound.scan_from_array(grey), "frame", None, None, None, ultrasound.DEFAULT)
+
+    shown = np.asarray(overlay(sample, np.zeros(grey.shape)))
+
+    assert sample.grey[5, 30] == 255 and not shown[:60].any() and shown[150:250].any()
+
+
+def test_a_missing_file_does_not_cost_the_others_their_outlines(two):
+    (table := two.with_name("typo.csv")).write_text(two.read_text() + "nonesuch.png,,99,dark\n")
+
+    assert cohort_of(table)[0].preparation.region == "outline"
+
+
+def test_new_cases_without_their_outlines_are_not_scored(two, tmp_path):
+    model = ultrasound.train(two, tmp_path / "m", TrainSettings(model="knn-gsm", folds=2)).folder
+    cases = [case | {"roi": ""} if n < 2 else case for n, case in enumerate(by_brightness(8, start=50))]
+
+    out = ultrasound.predict(model / "model", write_cases(tmp_path / "new", cases), tmp_path / "out").folder
+
+    assert "For the 6 cases" in (out / "report.html").read_text("utf-8")
 
 
 def test_compare_shares_folds_resumes_and_calls_its_winner_optimistic(two, tmp_path, monkeypatch):

@@ -33,7 +33,7 @@ def test_arteries_are_matched_pooled_and_correlated_by_patient(tmp_path):
     slides = [(f"P{n:02}", "L", c, 10 - c) for n, c in enumerate(core)] + [("P00", "left", 0, 30), ("7", "R", 1, 1)]
     scans = [(f"p{n:02}", "Left", g, True) for n, g in enumerate(gsm)]
     scans += [("P01", "left", gsm[1] + 10, True), ("P02", "left", 200, False), ("P03", "right", 5, True)]
-    scans += [("007", "right", 5, True)]
+    scans += [("007", "right", 5, True), ("", "left", 5, True)]
 
     run = join(*runs(tmp_path, slides, scans))
 
@@ -45,6 +45,7 @@ def test_arteries_are_matched_pooled_and_correlated_by_patient(tmp_path):
     assert (found.patients, found.rho, found.p) == pytest.approx((12, *stats.spearmanr(percent, gsm)))
     assert "12 of 13 arteries" in run.statuses[0].message and "1 scan(s) are not" in run.statuses[0].message
     assert "Only in ultrasound: 007 right, P03 right. Only in histology: 7 right." in run.statuses[0].message
+    assert "1 row(s) of measurements.csv name no patient" in run.statuses[0].message
     assert "<b>Cap" not in (run.folder / "report.html").read_text()
 
 

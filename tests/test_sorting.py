@@ -102,6 +102,7 @@ def test_zeros_are_passed_over_only_where_no_two_ids_could_be_meant():
         ("IM1 IM2 IM3", "3 1 Novak", ["3", "1", ""]),
         ("1/1 1/2 1/3 2/1 2/2", "    ", [""] * 5),
         ("1/1 1/2 1/3 2/1 2/2", "1 1 1 2 2", ["1", "1", "1", "2", "2"]),
+        ("001_L/1 001_L/2 001_L/3 002_R/1", "   ", [""] * 4),
         ("all/ann/a all/bo/a", "  ", ["ann", "bo"]),
     ],
 )
@@ -119,7 +120,7 @@ def test_sides_in_names():
 
 
 def test_sorting_again_remembers_the_spreadsheet_and_no_result_has_its_names(study):
-    columns = ["ID", "Side", "Label", "Age", "Patient name", "Date_of_Birth", "Hospital No."]
+    columns = ["ID", "Side", "Label", "Age", "PatientName", "D.O.B.", "Hospital No."]
     pd.DataFrame([[*row, "Secret", 1950, 4711] for row in CLINICAL], columns=columns).to_excel(
         "clinical.xlsx", index=False
     )
@@ -145,3 +146,12 @@ def test_real_doppler_screens_are_set_aside(shared, tmp_path):
         "spectral Doppler",
         "colour Doppler",
     ]
+
+
+def test_a_later_scan_joins_its_patient_as_the_table_spells_them(study):
+    edit(lambda sheet: [sheet.cell(row, 2, "002") for row in (4, 5)])
+    picture(Path("export/002/left.png"), RAMP)
+
+    command("sort", "export", "--out", "sorted")
+
+    assert listed()[-2:] == [("rcca.png", "002", "right", "asymptomatic"), ("left.png", "002", "left", "symptomatic")]

@@ -175,6 +175,10 @@ def test_masks_of_read_only_slides_of_one_name_stay_apart(tmp_path, monkeypatch)
     folders = [tmp_path / root / patient for root in ("study", "archive") for patient in ("1", "2")]
 
     assert len({Case(f / "HE/a.svs", given=tmp_path / "study/t.csv").saved_mask for f in folders}) == 4
+    moved = (Case(tmp_path / root / "slides/a.svs", given=tmp_path / root / "check/t.csv") for root in "ab")
+    assert {case.saved_mask.relative_to(case.table.parent) for case in moved} == {
+        Path("plaque-masks/_/slides/a.svs.png")
+    }
 
 
 def test_a_dicom_slide_has_one_mask_whichever_file_was_opened(tmp_path):
@@ -192,6 +196,13 @@ def test_saving_a_reopened_slides_mask_keeps_a_correction_newer_than_the_run(sli
     Steps.of_run(run, "a").with_mask_saved(QUICK, Workers())
 
     assert np.count_nonzero(Image.open(Case(slide).saved_mask)) == 50 * 100
+
+
+def test_names_outlast_smoothing_and_saving_an_unchanged_mask(slide):
+    steps = Steps.of_case(Case(slide, "a"), QUICK).with_mask_saved(QUICK, Workers()).with_clusters(QUICK, Workers())
+    steps = steps.with_decisions(steps.clustered.model.edit(2, name="Rough")).with_mask_saved(QUICK, Workers())
+
+    assert steps.with_clusters(QUICK.replace(smoothing=1), Workers()).clustered.model.clusters[2].name == "Rough"
 
 
 def test_names_neither_change_a_runs_smoothing_nor_vanish_when_a_model_is_applied_again(slide, tmp_path):

@@ -415,3 +415,14 @@ def test_scans_of_one_name_in_two_tables_are_two_patients(tmp_path):
     command("measure", tmp_path / "a/t.csv", tmp_path / "b/t.csv", "--roi", roi, *QUICK, "--out", tmp_path / "out")
 
     assert "in 2 patient(s)" in (tmp_path / "out/report.html").read_text("utf-8")
+
+
+def test_a_calibration_alone_hides_no_outline_file(tmp_path):
+    settings = DEFAULT.replace(reader="ann", roi=picture(tmp_path / "roi.png", MASKS["roi"]))
+    (case,) = find_cases(picture(tmp_path / "a.png", scan(40)), settings)
+    case.saved_by("ann").parent.mkdir(parents=True)
+    Marks(shape=RAMP.shape, pixel_size_mm=0.1).write(case.saved_by("ann"))
+
+    marks = ultrasound.open_case(case).marks
+
+    assert marks.pixel_size_mm == 0.1 and np.array_equal(marks.mask("plaque"), MASKS["roi"] > 0)

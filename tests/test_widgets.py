@@ -461,7 +461,13 @@ def test_a_mask_corrected_after_a_check_reaches_the_study(window, tmp_path):
     assert batch.session.unsaved_masks == ["a"]
     window.press(MASK, "save")
     assert not window.layer("excluded").editable
-    batch.session.set(max_hole_um2=5, k=3)  # not tried on this slide, so meant for the study
+    batch.session.set(pixel_size=2)
+    window.widget("4 Save").default_button.click()
+    assert batch.session.values["pixel_size"] == 2
+    batch.session.set(max_hole_um2=5, k=3)  # as a recipe does, for the whole study
+    for typed in ("9", "20,000"):
+        window.widget(MASK).forms[1]["max_hole_um2"].value = typed
+    assert batch.session.settings.max_hole_um2 == 20_000
     window.press("Batch", "following")
     assert (batch.session.values["max_hole_um2"], batch.session.values["k"]) == (5, 3)
     assert [image.name for image in batch.session.images] == ["b"]
@@ -471,10 +477,6 @@ def test_a_mask_corrected_after_a_check_reaches_the_study(window, tmp_path):
     window.press("Batch")
 
     assert table(tmp_path / "out/slides.csv").tissue_area_mm2.tolist() == pytest.approx([0.24, 0.32])
-    batch.session.set(mask="none")
-    window.press(MASK)
-    window.press("Batch", "following")
-    assert batch.session.values["mask"] == "auto"  # it was tried on that slide alone
     assert window.errors == []
 
 

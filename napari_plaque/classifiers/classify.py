@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from magicgui.widgets import ComboBox
+from magicgui.widgets import ComboBox, LineEdit
 from napari import Viewer
 from napari.layers import Image, Labels, Shapes
 from qtpy.QtWidgets import QFileDialog, QListWidget, QPushButton
@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QFileDialog, QListWidget, QPushButton
 from napari_plaque.classifiers.files import Batch, Importer
 from napari_plaque.classifiers.heat import HeatLayers
 from napari_plaque.column import Column
-from napari_plaque.form import Form
+from napari_plaque.form import Form, chosen_path, path_edit
 from napari_plaque.layers import ROLE
 from napari_plaque.runner import Runner, reported
 from napari_plaque.ultrasound.canvas import SCAN, areas_on
@@ -42,19 +42,24 @@ class ClassifyWidget(Column):
         self.results: dict[str, tuple[Classifier, Prediction]] = {}
         self.heat = HeatLayers(self.viewer)
         self._shown: tuple[np.ndarray, Any]
+        self._painted: np.ndarray
         self._watched: list[Any] = []
         self._frame: tuple[int, ...] = ()
         self._add_models()
         self.image, self.outline = ComboBox(label="Scan"), ComboBox(label="Outline")
         self.explained = ComboBox(label="Grad-CAM for")
-        self.add(self.labelled(self.image, self.outline, self.explained))
+        self.reader = LineEdit(label="Reader", tooltip="Whose saved outlines to use, if not those in the worklist")
+        self.add(self.labelled(self.image, self.outline, self.reader, self.explained))
         self.add_buttons(run_button=("Classify", self.run), maps_button=("Feature maps", self.show_feature_maps))
         self.runner, self.table, self.notes = self.add(Runner()), self.add(Table()), self.add(Text())
         self.add(Text(CAUTION))
         self.batch = Batch(self, lambda: (self.chosen_model, self.settings))
         self.importer = Importer(self, self.add_model)
         self.form = Form(PredictSettings, ["already_normalised", "bit_depth", "device"])
-        self.add(self.form, self.add_folded("More settings"))
+        self.saved_in = path_edit("Outlines in", "d", tooltip="If the worklist did not save them beside the scans")
+        more = self.add_folded("More settings")
+        self.add(self.labelled(self.saved_in), more)
+        self.add(self.form, more)
         self._column.addStretch(1)
         self._connect()
 
@@ -68,8 +73,9 @@ class ClassifyWidget(Column):
         self.explained.choices = lambda _: [_PREDICTED, *self._classes]
         for event in (self.viewer.layers.events.inserted, self.viewer.layers.events.removed):
             event.connect(self._layers_changed)
-        for signal in (self.image.changed, self.outline.changed, self.form.edited):
-            signal.connect(self.forget)
+        for field in (self.image, self.outline, self.reader, self.saved_in):
+            field.changed.connect(self.forget)
+        self.form.edited.connect(self.forget)
         self.explained.changed.connect(self._show_heat)
         self.viewer.dims.events.current_step.connect(self._stepped)
         self._layers_changed()
@@ -77,7 +83,8 @@ class ClassifyWidget(Column):
 
     @property
     def settings(self) -> PredictSettings:
-        return PredictSettings().replace(**self.form.values)
+        marked = {"reader": self.reader.value.strip() or None, "outlines": chosen_path(self.saved_in)}
+        return PredictSettings().replace(**self.form.values, **marked)
 
     @property
     def chosen_model(self) -> Path:
@@ -164,17 +171,25 @@ class ClassifyWidget(Column):
             if not (areas := areas_on(frame, layer)):
                 raise PlaqueError(f"{layer.name} outlines nothing.")
             marks = marks.with_areas({"plaque": areas})
-            signals += [layer.events.data, *([layer.events.paint] if isinstance(layer, Labels) else [])]
+            signals.append(layer.events.data)
+            if isinstance(layer, Labels):
+                self._painted = np.array(layer.data)
+                signals += [layer.events.paint, layer.events.set_data]
         self._watch(signals)
         return reading.shown, marks, reading.case.settings
 
     def _watch(self, signals: list[Any]) -> None:
         for signal in self._watched:
             with suppress(RuntimeError, TypeError):  # a worklist that has been closed
-                signal.disconnect(self.forget)
+                signal.disconnect(self._edited)
         self._watched, self._frame = signals, self.viewer.dims.current_step[:-2]
         for signal in signals:
-            signal.connect(self.forget)
+            signal.connect(self._edited)
+
+    def _edited(self, event: Any = None) -> None:
+        """Of an undone stroke napari tells only by a redraw, as it does of much else."""
+        if getattr(event, "type", "") != "set_data" or not np.array_equal(event.source.data, self._painted):
+            self.forget()
 
     def _stepped(self) -> None:
         if (frame := self.viewer.dims.current_step[:-2]) != self._frame:

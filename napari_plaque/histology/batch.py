@@ -17,7 +17,7 @@ from napari_plaque.launch import open_widget
 from napari_plaque.runner import Runner, reported
 from napari_plaque.views import Table, Text
 from plaque_core import histology
-from plaque_core.histology.settings import HistologySettings, TissueSettings
+from plaque_core.histology.settings import HistologySettings
 
 _OPENS = ("ok", "blank", "outline", "resolution")
 """The statuses of a checked slide whose file is sound."""
@@ -57,7 +57,6 @@ class BatchWidget(Panel):
         self.loader, self.message, self.table = self.add(Runner()), self.add(Text()), self.add(Table())
         self.table.itemSelectionChanged.connect(self._stepped)
         self._run: Any = None
-        self._typed: dict[str, Any] = {}
         self.finish()
 
     def run(self) -> None:
@@ -82,10 +81,6 @@ class BatchWidget(Panel):
 
     def step(self, by: int) -> None:
         self.table.selectRow((self.table.currentRow() + by) % self.table.rowCount())
-
-    def edited(self, name: str, value: Any) -> None:
-        super().edited(name, value)
-        self._typed[name] = value
 
     def refresh(self) -> None:
         steps = self.session.steps
@@ -125,7 +120,7 @@ class BatchWidget(Panel):
         """List a finished folder's slides, and select the good one that is on screen, or else the first."""
         from plaque_core.histology.batches import sentences
 
-        self._run, self._typed, statuses = run, {}, run.index.statuses
+        self._run, statuses = run, run.index.statuses
         checks = sentences(run.index.associations, run.clustering.stability if run.clustering else None)
         good = [row.ok for row in statuses]
         done = f"{sum(good)} of {len(good)} slides {'analysed' if run.members or run.sweep else 'are ready'}."
@@ -144,12 +139,11 @@ class BatchWidget(Panel):
     def _stepped(self) -> None:
         """A slide brings the settings that it was analysed with, but those chosen for the next run must outlast it.
 
-        Mask settings that were tried on the slide that is leaving do not.
+        Those from 1 Mask do not: they were tried on the slide that is leaving.
         """
-        used = dict(getattr(self.session.steps, "settings", None) or {})
-        tried = {name for name in TissueSettings.model_fields if used.get(name) == self.session.values[name]}
-        masking = {*_OF_ONE_SLIDE, *tried} - self._typed.keys()
-        chosen = {name: value for name, value in self.session.values.items() if name not in masking}
+        self.loader.stop()  # a slide that is half shown has not yet had them put back
+        values = self.session.values | self.session.untried
+        chosen = {name: value for name, value in values.items() if name not in _OF_ONE_SLIDE}
         self._selected(lambda: self.session.set(**chosen))
 
     def _selected(self, then: Callable[[], None] = lambda: None) -> None:

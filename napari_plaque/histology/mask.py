@@ -56,7 +56,9 @@ class MaskWidget(Panel):
         self.session.run(self.runner, lambda steps, *rest: steps.with_mask_saved(*rest), "tissue", then=done)
 
     def edited(self, name: str, value: Any) -> None:
+        before = self.session.untried.get(name, self.session.values[name])
         super().edited(name, value)
+        self.session.untried[name] = before
         if name in ("mask", "threshold") and self.session.steps:
             self._soon.start()
 

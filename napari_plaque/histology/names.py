@@ -97,7 +97,7 @@ def _thumbnail(image: Any) -> QPushButton:
 def _advice(found: Any) -> str:
     if not (found and found.run):
         return "4 Save keeps the names with the model." if found else "Find clusters first."
-    return "These changes are in no table until you write them into the run." * found.is_unwritten
+    return "These changes are in no table until you write them into the run." * found.unwritten
 
 
 class NamesWidget(Panel):
@@ -153,7 +153,7 @@ class NamesWidget(Panel):
 
         def step(steps: Any, settings: Any, workers: Any) -> Any:
             histology.rename(folder, model, workers)
-            return steps.with_decisions(model)
+            return steps.with_decisions(model, written=True)
 
         done = partial(show_info, f"Rewrote the maps, tables and report in {folder}.")
         self.session.run(self.runner, step, "clusters", then=done, edits=False)

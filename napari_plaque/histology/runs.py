@@ -18,7 +18,8 @@ def show_slide(
 ) -> None:
     """Show one slide of a run, in place of an untouched one that came from a run. Names not yet written come along."""
     shown = session.steps.clustered if session.steps else None
-    loses_names = shown and shown.run != folder and shown.is_unwritten
+    named = shown if shown and shown.unwritten else None
+    loses_names = named and named.run != folder
     leaving = session.image if _only_viewed(session) and not loses_names else None
 
     def work(workers: Any) -> list[LayerData]:
@@ -26,8 +27,8 @@ def show_slide(
 
         run = _opened(folder, digest(signature_of(folder.glob("*"))))
         steps = Steps.of_run(run, name) if run.members else Steps.of_check(run, name, workers)
-        if shown and run.model and shown.run == run.folder and run.model.same_clusters(shown.model):
-            steps = steps.with_decisions(run.model.replace(clusters=shown.model.clusters))
+        if named and run.model and named.run == run.folder and run.model.same_clusters(named.model):
+            steps = steps.with_decisions(run.model.replace(clusters=named.model.clusters))
         image, *results = study_layers(steps)
         return [image, *(layer for layer in results if layer[2] != "image")]  # heat maps come when they are chosen
 

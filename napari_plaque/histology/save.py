@@ -11,7 +11,7 @@ from napari_plaque.form import chosen_path, path_edit
 from napari_plaque.histology.panel import Panel
 from napari_plaque.runner import reported
 from napari_plaque.views import Text
-from plaque_core.histology.settings import PRESETS, HistologySettings
+from plaque_core.histology.settings import PRESETS, HistologySettings, SlideSettings
 
 
 class SaveWidget(Panel):
@@ -28,8 +28,8 @@ class SaveWidget(Panel):
         self.add(Text("Fill in every step's settings at once:"))
         self.add_buttons(
             load_button=("Load settings…", self._ask_for_settings),
-            default_button=("Defaults", lambda: self.session.set(**dict(PRESETS["default"]))),
-            paper_button=("Paper's recipe", lambda: self.session.set(**dict(PRESETS["paper"]))),
+            default_button=("Defaults", lambda: self._preset("default")),
+            paper_button=("Paper's recipe", lambda: self._preset("paper")),
         )
         self.finish()
 
@@ -54,6 +54,10 @@ class SaveWidget(Panel):
 
     def refresh(self) -> None:
         pass
+
+    def _preset(self, name: str) -> None:
+        """A recipe says nothing of a slide's pixel size."""
+        self.session.set(**{key: value for key, value in PRESETS[name] if key not in SlideSettings.model_fields})
 
     def _ask_for_settings(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "Choose a settings.toml", filter="Settings (*.toml)")[0]:

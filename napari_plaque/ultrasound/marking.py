@@ -139,7 +139,8 @@ class Marking(Column):
                 scan, role = self.reading.shown, self.role.value
                 if scan.frames > 1 and role == "plaque":
                     drawn_frame(path, scan.grey.shape, scan.frame)  # refuses that of another frame
-                self._take(read_areas(path, scan.grey.shape, role, scan.frame))
+                areas = read_areas(path, scan.grey.shape, role, scan.frame)
+                self._take(areas if role == "plaque" else {role: areas[role]})
 
     def refresh(self) -> None:
         """Measure, and show the marks' state."""

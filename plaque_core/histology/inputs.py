@@ -70,8 +70,8 @@ class Case:
         own = folder / _SAVED_MASKS / name
         if self.table is None:
             return own
-        home = self.table.parent.resolve()
-        other = home / _SAVED_MASKS / folder.relative_to(home if folder.is_relative_to(home) else folder.anchor) / name
+        way = Path(relative_to(folder, self.table.parent))
+        other = Path(self.table.parent, _SAVED_MASKS, way.relative_to(way.anchor).as_posix().replace("..", "_"), name)
         return other if is_file(other) or not (os.access(own, os.F_OK) or os.access(folder, os.W_OK)) else own
 
     def under(self, settings: S) -> S:

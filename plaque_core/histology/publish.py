@@ -80,12 +80,7 @@ def publish_sweep(
 
 
 def with_earlier_decisions(folder: OutputFolder, found: Clustering) -> Clustering:
-    """If the folder's model has the very same clusters, its names, colours, merges and rejections still hold."""
-    if (folder.path / MODEL).exists():
-        earlier = load_model(folder.path)
-        if earlier.same_clusters(found.model):
-            return found.replace(model=found.model.replace(clusters=earlier.clusters))
-    return found
+    return found.decided_as(load_model(folder.path)) if (folder.path / MODEL).exists() else found
 
 
 def _from_slides(patches: Sequence[Typical], members: list[Member]) -> Image.Image:
@@ -101,5 +96,6 @@ def _protect_decisions(folder: OutputFolder, model: ClusterModel) -> None:
     folder.outdated += [f"{VALIDATION}/{name}" for name in OutputFolder(folder.path / VALIDATION).files]
     with suppress(PlaqueError):
         earlier = load_model(folder.path)
-        if earlier.clusters != unnamed(earlier.k) and not earlier.same_clusters(model):
+        is_continued = earlier.same_clusters(model) and model.clusters != unnamed(model.k)
+        if earlier.clusters != unnamed(earlier.k) and not is_continued:
             folder.precious.append(MODEL)

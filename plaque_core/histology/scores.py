@@ -54,6 +54,11 @@ class Clustering(Stored):
     """None for a single patient."""
     model: ClusterModel
 
+    def decided_as(self, earlier: ClusterModel) -> "Clustering":
+        """If an earlier model has the very same clusters, its names, colours, merges and rejections still hold."""
+        same = earlier.same_clusters(self.model)
+        return self.replace(model=self.model.replace(clusters=earlier.clusters)) if same else self
+
 
 Fit = Clustering | ClusterModel
 """A clustering of the slides at hand, or a model from elsewhere."""

@@ -16,7 +16,8 @@ from plaque_core import histology
 from plaque_core.errors import PlaqueError
 from plaque_core.histology import gallery
 from plaque_core.histology.areas import section_sums, totalled
-from plaque_core.histology.corrections import save_mask, tissue_of
+from plaque_core.histology.cohort import Member
+from plaque_core.histology.corrections import SAVED_NOTE, save_mask, tissue_of
 from plaque_core.histology.finished import Finished
 from plaque_core.histology.index import Typical
 from plaque_core.histology.inputs import Case
@@ -33,6 +34,7 @@ from plaque_core.histology.settings import (
     TissueSettings,
 )
 from plaque_core.histology.slides import Slide, open_slide
+from plaque_core.histology.stored import RECORD
 from plaque_core.histology.tissue import TissueMask
 from plaque_core.parallel import Workers
 from plaque_core.paths import is_file
@@ -59,6 +61,8 @@ class Clustered:
     """Whether the model was fitted on other slides too, so that editing this slide does not outdate it."""
     run: Path | None = None
     """The output folder that the model was opened from."""
+    unwritten: bool = False
+    """Whether it has names, merges or rejections that its run lacks."""
 
     @property
     def model(self) -> ClusterModel:
@@ -67,13 +71,6 @@ class Clustered:
     @property
     def clustering(self) -> Clustering | None:
         return self.fit if isinstance(self.fit, Clustering) else None
-
-    @property
-    def is_unwritten(self) -> bool:
-        """Whether it has names, merges or rejections that its run lacks."""
-        with suppress(PlaqueError):
-            return not self.run or histology.load_model(self.run).clusters != self.model.clusters
-        return True
 
 
 @dataclass(frozen=True)
@@ -128,7 +125,7 @@ class Steps:
                 fit, *_applied(fit, measured), run.sample, run.index.gallery, run.gallery, borrowed, run.folder
             )
         steps = cls.of_case(member.case, run.settings.replace(**dict(measured.facts.settings)))
-        plain = steps.files == Files() and not is_file(member.case.saved_mask)  # which may be newer than the run
+        plain = steps.files == Files() and not _is_outranked(member)
         steps = replace(steps, thresholded=measured.mask if plain else None, mask=measured.mask)
         return replace(steps, stored=measured.mask, measured=measured, clustered=clustered, sweep=run.sweep)
 
@@ -190,7 +187,11 @@ class Steps:
         """Keep the mask as it stands for every later run of this slide."""
         if self.case is None:
             raise PlaqueError(f"{self.name} was not opened from a slide's file by Plaque, so its mask cannot be saved.")
-        steps = (replace(self, mask=None) if self.mask is self.stored else self).with_mask(settings, workers)
+        steps = self.with_mask(settings, workers)
+        if steps.mask is self.stored:  # the file may be newer
+            fresh = replace(steps, mask=None).with_mask(settings, workers)
+            assert fresh.mask is not None and steps.mask is not None
+            steps = steps if np.array_equal(fresh.mask.sections.pixels, steps.mask.sections.pixels) else fresh
         assert steps.mask is not None
         save_mask(self.case.saved_mask, steps.opened(), steps.mask)
         return replace(steps, stored=steps.mask)
@@ -213,19 +214,21 @@ class Steps:
             else ()
         )
         assert steps.measured is not None
-        return steps._with_fit(histology.cluster(steps.measured, settings, workers, curve), borrowed=False)
+        found = histology.cluster(steps.measured, settings, workers, curve)
+        return steps._with_fit(found.decided_as(earlier.model) if earlier else found, borrowed=False)
 
     def with_model(self, model: ClusterModel, settings: HistologySettings, workers: Workers) -> "Steps":
         """Put a saved model on this slide. Of `settings`, only those that describe the file are used."""
         return self.with_texture(model.settings_for(settings), workers)._with_fit(model, borrowed=True)
 
-    def with_decisions(self, model: ClusterModel) -> "Steps":
+    def with_decisions(self, model: ClusterModel, *, written: bool = False) -> "Steps":
         """Show the present model as edited by `ClusterModel.edit`."""
         if self.clustered is None or self.measured is None or not model.same_clusters(self.clustered.model):
             raise PlaqueError("The clusters have changed since they were shown; name them again.")
         fit = with_model(self.clustered.fit, model)
         clusters, areas = _applied(fit, self.measured)
-        return replace(self, clustered=replace(self.clustered, fit=fit, clusters=clusters, areas=areas))
+        clustered = replace(self.clustered, fit=fit, clusters=clusters, areas=areas, unwritten=not written)
+        return replace(self, clustered=clustered)
 
     def with_sweep(self, settings: HistologySettings, workers: Workers) -> "Steps":
         steps = self.with_mask(settings, workers)
@@ -281,6 +284,12 @@ class Steps:
         return replace(
             self, slide=slide, clustered=Clustered(fit, *applied, model.evened(self.measured), typical, strip, borrowed)
         )
+
+
+def _is_outranked(member: Member) -> bool:
+    """Whether edits start from the slide's saved mask. They do unless the run's own was edited after it."""
+    saved, edits = member.case.saved_mask, set(member.record.mask_notes) - {SAVED_NOTE}
+    return is_file(saved) and not (edits and saved.stat().st_mtime < (member.folder / RECORD).stat().st_mtime)
 
 
 def _applied(fit: Fit, measured: Measured) -> tuple[np.ndarray, pd.DataFrame]:

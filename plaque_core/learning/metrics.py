@@ -136,6 +136,7 @@ def evaluate(found: Predictions, names: Sequence[str], seed: int = 0) -> pd.Data
         rows["auc_p", name] = (p_against_chance(*arguments), math.nan, math.nan)
         true, said = found.truth == number, found.predicted == number
         among = {"sensitivity": true, "specificity": ~true, "precision": said, "npv": ~said}
+        among["false_positive_rate"] = ~true
         rows |= {(key, name): _exact(rows[key, name], found.groups[cases]) for key, cases in among.items()}
     rows["accuracy", ""] = _exact(rows["accuracy", ""], found.groups)
     if len(names) == 2:

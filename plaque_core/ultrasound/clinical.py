@@ -12,8 +12,8 @@ _ID_HEADERS = ("patient", "patient_id", "patient_no", "subject", "subject_id", "
 TITLE = re.compile(r"(?i)^(?:patient|pat|pt|subject)[\s_.-]*(?=\d)")
 """A word before an id that is no part of it."""
 _PERSONAL = re.compile(
-    r"\b((sur|fore|first|last)?name|initials|dob|birth\w*|mrn|nhs|ssn|address|post ?code|(tele)?phone|e ?mail"
-    r"|(hospital|record|insurance) (number|no|id))\b"
+    r"\b((sur|fore|first|last|full|patient)?names?|initials|d ?o ?b|(dateof)?birth\w*|mrn|nhs|ssn|address|post ?code"
+    r"|(tele)?phone|e ?mail|(hospital|record|insurance) ?(number|no|id))\b"
 )
 _SIDES = {"l": "left", "lt": "left", "r": "right", "rt": "right"} | {word.casefold(): "" for word in MISSING}
 
@@ -25,7 +25,8 @@ def side_of(text: str) -> str:
 
 def is_personal(column: str) -> bool:
     """Whether a header tells of a name, a date of birth or the like, which no result may carry."""
-    return bool(_PERSONAL.search(re.sub(r"[\W_]+", " ", column.casefold())))
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[\W_]+", " ", column)
+    return bool(_PERSONAL.search(words.casefold()))
 
 
 def matching(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:

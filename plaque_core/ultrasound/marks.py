@@ -75,13 +75,19 @@ class Marks(Drawn):
             type_5=self.type_5,
         )
         found.values["automatic"] = " ".join(self.automatic)
-        if self.automatic:
-            found.notes.append(f"Suggested automatically, and not yet accepted: {', '.join(self.automatic)}.")
-        if self.pixels_id and self.pixels_id != scan.pixels_id:
-            found.notes.append("The scan's pixels have changed since it was marked; check the outlines.")
+        found.notes.extend(self.doubts(scan))
         if not shapely.box(-1, -1, self.shape[1] + 1, self.shape[0] + 1).covers(self.areas("plaque")).all():
             found.notes.append("The outline reaches beyond the image; only the part inside is measured.")
         return found
+
+    def doubts(self, scan: Scan) -> list[str]:
+        """Why these outlines may not be the right ones."""
+        changed = self.pixels_id not in ("", scan.pixels_id)
+        notes = {
+            f"Suggested automatically, and not yet accepted: {', '.join(self.automatic)}.": self.automatic,
+            "The scan's pixels have changed since it was marked; check the outlines.": changed,
+        }
+        return [note for note, applies in notes.items() if applies]
 
     @field_validator("outlines")
     @classmethod
@@ -123,7 +129,12 @@ def _as_given(case: Case) -> Marked:
         raise PlaqueError(case.problem, "table")
     settings = case.settings
     if settings.reader and (saved := case.saved_by(settings.reader)).exists():
-        return replace(_with_saved(case, saved), reader=settings.reader)
+        own = _with_saved(case, saved)
+        if own.marks.outlines or not case.files:  # even a deleted outline leaves its role there
+            return replace(own, reader=settings.reader)
+        given = _as_given(replace(case, settings=settings.replace(reader=None)))
+        kept = {name: cell for name, cell in own.marks if cell and name in ("pixel_size_mm", "flip_lumen", "type_5")}
+        return replace(given, marks=given.marks.replace(**kept))
     if settings.roi and holds_marks(settings.roi):
         marked = _with_saved(case, settings.roi)
         others = [role for role in ROLES if role != "plaque" and role in case.files]

@@ -108,7 +108,7 @@ class Reading:
         try:
             return open_case(self.case)
         except PlaqueError as error:
-            if error.status != "outline" or (self.file and self.file.exists()):
+            if error.status != "outline":
                 raise
             self.problem = str(error)
             settings = self.case.settings.replace(roi=None, blood=None, adventitia=None, lumen=None)

@@ -11,7 +11,7 @@ from plaque_core import __version__
 from plaque_core.errors import PlaqueError
 from plaque_core.learning.folds import assign_folds, groups_of
 from plaque_core.parallel import Workers
-from plaque_core.paths import Inputs
+from plaque_core.paths import Inputs, is_file
 from plaque_core.runs import OutputFolder, Status, digest, signature_of
 from plaque_core.ultrasound.batch import attempt, statuses_of
 from plaque_core.ultrasound.classify import labels
@@ -81,6 +81,8 @@ def gather(cases: list[Case], settings: LearningSettings, workers: Workers, *, g
         raise PlaqueError(f"{len(cases):,} cases are given, and training takes up to {MAX_CASES:,}.")
     normal = labels.normal_label(cases, settings.positive) if graded else None
     target = partial(labels.target_of, normal=normal)
+    if normal and any(target(case) == normal != labels.label_of(case) for case in cases):
+        raise PlaqueError(f"{normal!r} is both the normal label and a grade of abnormal cases; rename one.", "label")
     labelled = [case for case in cases if target(case)]
     names = labels.class_names({*map(target, labelled)}, normal)
     positive = None if graded else labels.class_number(settings.positive, names)
@@ -119,7 +121,8 @@ def _region(cases: list[Case], settings: LearningSettings, target: Callable[[Cas
     """Whether a case has an outline may follow from its label, so all are seen through outlines or none is."""
     if settings.region != "auto":
         return settings.region, []
-    bare = Counter(target(case) for case in cases if not case.problem and not _is_outlined(case))
+    cases = [case for case in cases if not case.problem and is_file(case.path)]
+    bare = Counter(target(case) for case in cases if not _is_outlined(case))
     if not bare or bare.total() == len(cases):
         return "scan" if bare and not settings.suggest else "outline", []
     counts = ", ".join(f"{count} {label}" for label, count in bare.items())

@@ -35,9 +35,11 @@ def overlay(sample: Sample, heat: np.ndarray) -> Image.Image:
     """The region in its true proportions, tinted by a map of the scan's size. What lies outside it is black."""
     sides = np.array([sample.mask.shape[1] * sample.aspect, sample.mask.shape[0]])
     size = tuple(np.maximum(np.rint(sides * _OVERLAY_SIDE / sides.max()), 1).astype(int).tolist())
+    shown = np.zeros_like(sample.mask)
+    shown[sample.echoes or ...] = sample.mask[sample.echoes or ...]
     grey, level = (
         np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR))
-        for image in (sample.grey * sample.mask, (255 * heat[sample.box]).astype(np.uint8))
+        for image in (sample.grey * shown, (255 * heat[sample.box]).astype(np.uint8))
     )
     return Image.fromarray(_tints().take(level.astype(np.uint16) << 8 | grey, axis=0))
 

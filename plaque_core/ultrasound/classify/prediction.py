@@ -187,7 +187,7 @@ def _add_scores(folder: OutputFolder, page: Page, card: Card, results: list[_Res
     numbers = {name.casefold(): number for number, name in enumerate(card.classes)}
     normal = next((label_of(r.case) for r in results if numbers.get(label_of(r.case).casefold()) == 0), card.classes[0])
     labels = [target_of(each.case, normal if card.cascade else None).casefold() for each in results]
-    kept = [(each, numbers[label]) for each, label in zip(results, labels, strict=True) if label in numbers]
+    kept = [(r, numbers[label]) for r, label in zip(results, labels, strict=True) if label in numbers and r.as_trained]
     if not kept:
         return
     truth, groups = np.array([number for _, number in kept]), groups_of([unit_of(r.case) for r, _ in kept])
@@ -196,7 +196,10 @@ def _add_scores(folder: OutputFolder, page: Page, card: Card, results: list[_Res
         found = Predictions(truth, predicted, np.array([each.chances for each, _ in kept]), groups)
         write_frame(folder.stage(tables.METRICS), table := evaluate(found, card.classes))
         page.heading("Scores against the labels")
-        page.text(f"For the {len(kept)} cases with one of the model's labels. They hold only if the patients are new.")
+        page.text(
+            f"For the {len(kept)} cases that are like the training cases and have one of their labels. They hold only"
+            " if the patients are new."
+        )
         pages.add_scores(page, table, found, card.classes, None)
 
 

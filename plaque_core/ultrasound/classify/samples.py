@@ -50,6 +50,8 @@ class Sample:
     """What normalisation makes of each grey level, if the scan can be normalised."""
     pixels_id: str
     notes: tuple[str, ...] = ()
+    echoes: Box | None = None
+    """Of a whole frame, the part that a picture may show: a name may stand in the rest."""
 
     def prepared(self, preparation: Preparation) -> Self:
         """Normalise it if the model's own cases were, and drop a calibration that they lacked."""
@@ -87,15 +89,15 @@ def sample_of(
     if settings.pixel_size:
         spacing = settings.pixel_size, settings.pixel_size * aspect
     place = scan.grey[box].copy(), mask[box].copy(), box, mask.shape, region, aspect, spacing
-    return Sample(scan.name, *place, _normal(scan, masks, settings), scan.pixels_id, _drawn_over(scan, mask, region))
+    notes, echoes = _drawn_over(scan, mask, region), wall.echo_box(scan)[0] if region == "frame" else None
+    return Sample(scan.name, *place, _normal(scan, masks, settings), scan.pixels_id, notes, echoes)
 
 
 def marked_sample(scan: Scan, marks: Marks, region: Region, settings: PlaqueSettings) -> Sample:
     settings = settings.replace(pixel_size=marks.pixel_size_mm) if marks.pixel_size_mm else settings
     plaque = marks.mask("plaque") if region == "outline" else None
     sample = sample_of(scan, region, plaque, marks.mask("blood"), marks.mask("adventitia"), settings)
-    note = f"Suggested automatically, and not yet accepted: {', '.join(marks.automatic)}."
-    return replace(sample, notes=(*sample.notes, note)) if marks.automatic else sample
+    return replace(sample, notes=(*sample.notes, *marks.doubts(scan)))
 
 
 def open_sample(case: Case, region: Region) -> tuple[Scan, Sample]:

@@ -30,7 +30,8 @@ def patients_in(paths: Sequence[Path], tagged: Sequence[str], ids: Collection[st
     place, found = max(((place, matching(place, ids)) for place in places), key=lambda each: len({*each[1].values()}))
     if not found:
         return next((level for level in folders if len(set(level)) > 1), [""] * len(paths))
-    for level in folders[: places.index(place) % len(named)]:
+    above = places.index(place) % len(named)
+    for level in (*places[:above], *places[len(named) :][:above]):
         if len({*matching(level, ids).values()}) > 1 and len({*zip(level, place, strict=True)}) > len({*place}):
             place, found = tagged, matching(tagged, ids)
             break

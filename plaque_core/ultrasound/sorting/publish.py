@@ -79,6 +79,8 @@ def _merged(folder: OutputFolder, fresh: list[Cells]) -> list[Cells]:
     if not (folder.path / SORTED_TABLE).is_file():
         return fresh
     earlier = [row.cells for row in read_cases(folder.path / SORTED_TABLE, COLUMNS)]
+    spelt = matching([row["patient"] for row in fresh], [row.get("patient", "") for row in earlier])
+    fresh = [row | {"patient": spelt.get(row["patient"], row["patient"])} for row in fresh]
     patients = {row["image"]: row["patient"] for row in fresh}
     known = {row["image"] for row in earlier} | {row.input for row in folder.statuses if row.ok}
     kept = [row | {"patient": row.get("patient") or patients.get(row["image"], "")} for row in earlier]

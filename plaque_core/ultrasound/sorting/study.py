@@ -32,8 +32,8 @@ def sort(export: str | Path, out: str | Path, clinical: str | Path | None = None
     if export.resolve() == home:
         raise PlaqueError(f"{out} is the export itself; choose another folder for the case table.")
     if not clinical and (home / SORTED_TABLE).is_file():
-        named = (row.path("clinical_table") for row in read_cases(home / SORTED_TABLE, COLUMNS))
-        clinical = next(filter(None, named), None)
+        named = {row.path("clinical_table") for row in read_cases(home / SORTED_TABLE, COLUMNS)} - {None}
+        clinical = named.pop() if len(named) == 1 else None
     sheet = Clinical(Path(clinical)) if clinical else None
     recipe = digest(signature_of([sheet.path] if sheet else []))
     cases = [replace(case, image=route(home, case.location), recipe=recipe) for case in find_cases(export)]
