@@ -129,11 +129,11 @@ def _as_given(case: Case) -> Marked:
         raise PlaqueError(case.problem, "table")
     settings = case.settings
     if settings.reader and (saved := case.saved_by(settings.reader)).exists():
-        own = _with_saved(case, saved)
-        if own.marks.outlines or not case.files:  # even a deleted outline leaves its role there
-            return replace(own, reader=settings.reader)
+        theirs = _with_saved(case, saved)
+        if theirs.marks.outlines or not case.files:  # even a deleted outline leaves its role there
+            return replace(theirs, reader=settings.reader)
         given = _as_given(replace(case, settings=settings.replace(reader=None)))
-        kept = {name: cell for name, cell in own.marks if cell and name in ("pixel_size_mm", "flip_lumen", "type_5")}
+        kept = {name: cell for name, cell in theirs.marks if cell and name in ("pixel_size_mm", "flip_lumen", "type_5")}
         return replace(given, marks=given.marks.replace(**kept))
     if settings.roi and holds_marks(settings.roi):
         marked = _with_saved(case, settings.roi)
